@@ -1,0 +1,78 @@
+package inode
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls in this file run once per entry of a tree. They take names as the
+// kernel listed them, which saves a copy each. They are raw so that the
+// scheduler never answers a slow disk by starting threads: under a tight
+// pids.max, a thread that cannot start kills a Go program.
+
+// Name is a file name with its terminating NUL.
+type Name []byte
+
+var emptyName = Name{0}
+
+// NameOf converts s.
+func NameOf(s string) Name { return append(append(make(Name, 0, len(s)+1), s...), 0) }
+
+func (n Name) String() string { return string(n[:len(n)-1]) }
+
+func openat(dirfd int, name Name, flags int) (int, error) {
+	for {
+		fd, _, errno := unix.RawSyscall6(unix.SYS_OPENAT, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(flags), 0, 0, 0)
+		if errno != unix.EINTR {
+			return int(fd), errorOf(errno)
+		}
+	}
+}
+
+func statx(dirfd int, name Name, flags, mask int, st *unix.Statx_t) error {
+	for {
+		_, _, errno := unix.RawSyscall6(unix.SYS_STATX, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(flags), uintptr(mask), uintptr(unsafe.Pointer(st)), 0)
+		if errno != unix.EINTR {
+			return errorOf(errno)
+		}
+	}
+}
+
+func fchown(fd int, owner Owner) error {
+	for {
+		_, _, errno := unix.RawSyscall6(unix.SYS_FCHOWNAT, uintptr(fd), uintptr(unsafe.Pointer(&emptyName[0])), uintptr(owner.UID), uintptr(owner.GID), unix.AT_EMPTY_PATH, 0)
+		if errno != unix.EINTR {
+			return errorOf(errno)
+		}
+	}
+}
+
+// Unlink is unlinkat(2).
+func Unlink(dirfd int, name Name, flags int) error {
+	for {
+		_, _, errno := unix.RawSyscall(unix.SYS_UNLINKAT, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(flags))
+		if errno != unix.EINTR {
+			return errorOf(errno)
+		}
+	}
+}
+
+// Getdents is getdents64(2).
+func Getdents(fd int, buf []byte) (int, error) {
+	for {
+		n, _, errno := unix.RawSyscall(unix.SYS_GETDENTS64, uintptr(fd), uintptr(unsafe.Pointer(&buf[0])), uintptr(len(buf)))
+		if errno != unix.EINTR {
+			return max(int(n), 0), errorOf(errno)
+		}
+	}
+}
+
+func closeFD(fd int) { _, _, _ = unix.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
+
+func errorOf(errno unix.Errno) error {
+	if errno == 0 {
+		return nil
+	}
+	return errno
+}

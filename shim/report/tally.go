@@ -1,0 +1,137 @@
+package report
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	maxPaths      = 5
+	maxPathLength = 240
+)
+
+// Sample counts entries and keeps the first few paths.
+type Sample struct {
+	Count int      `json:"count"`
+	Paths []string `json:"paths"`
+}
+
+// Add counts an entry. It calls path only if there is room to keep the result.
+func (s *Sample) Add(path func() string) {
+	if s.Count++; len(s.Paths) == maxPaths {
+		return
+	}
+	p := path()
+	if len(p) > maxPathLength {
+		p = p[:maxPathLength/2] + "..." + p[len(p)-maxPathLength/2:]
+	}
+	s.Paths = append(s.Paths, p)
+}
+
+func (s Sample) String() string {
+	quoted := make([]string, len(s.Paths), maxPaths+1)
+	for i, path := range s.Paths {
+		quoted[i] = strconv.Quote(path)
+	}
+	if s.Count > len(s.Paths) {
+		quoted = append(quoted, "...")
+	}
+	return fmt.Sprintf("%s (%s)", Count(s.Count, "entry", "entries"), strings.Join(quoted, ", "))
+}
+
+// Count words a number of things.
+func Count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return strconv.Itoa(n) + " " + many
+}
+
+// Obstacle is a failure that knows its cure.
+type Obstacle struct{ Cause, Cure string }
+
+func (o *Obstacle) Error() string { return o.Cause }
+
+// Problem is a kind of failure and the entries that it befell.
+type Problem struct {
+	Action string `json:"action"`
+	Cause  string `json:"cause"`
+	Cure   string `json:"cure"`
+	Sample
+}
+
+func (p Problem) String() string {
+	return fmt.Sprintf("could not %s %s: %s. Cure: %s.", p.Action, p.Sample, p.Cause, p.Cure)
+}
+
+// Tally gathers the failures of a clean-up, so that they are said once. The
+// zero value is ready, and safe for concurrent use.
+type Tally struct {
+	mu       sync.Mutex
+	Problems []Problem `json:"problems"`
+}
+
+// Add records that action failed on an entry.
+func (t *Tally) Add(action string, path func() string, err error) {
+	cause, cure := explain(err)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	i := slices.IndexFunc(t.Problems, func(p Problem) bool { return p.Action == action && p.Cause == cause })
+	if i < 0 {
+		i, t.Problems = len(t.Problems), append(t.Problems, Problem{Action: action, Cause: cause, Cure: cure})
+	}
+	t.Problems[i].Add(path)
+}
+
+// AddPath is Add for a path that is at hand. It ignores a nil error.
+func (t *Tally) AddPath(action, path string, err error) {
+	if err != nil {
+		t.Add(action, func() string { return path }, err)
+	}
+}
+
+// Err sums the failures up, or returns nil if there were none.
+func (t *Tally) Err() error {
+	if len(t.Problems) == 0 {
+		return nil
+	}
+	parts := make([]string, len(t.Problems))
+	for i, p := range t.Problems {
+		parts[i] = p.String()
+	}
+	return errors.New("clean-up incomplete: " + strings.Join(parts, " Also "))
+}
+
+func explain(err error) (cause, cure string) {
+	if obstacle, ok := errors.AsType[*Obstacle](err); ok {
+		return obstacle.Cause, obstacle.Cure
+	}
+	const repair = "run `stepshimctl repair` on the runner"
+	errno, ok := errors.AsType[unix.Errno](err)
+	if !ok {
+		return err.Error(), repair
+	}
+	switch errno {
+	case unix.EPERM, unix.EACCES:
+		cure = "run stepshim as root with CAP_CHOWN, CAP_FOWNER and CAP_DAC_OVERRIDE, or run the job as the runner's UID"
+	case unix.EROFS:
+		cure = "mount it read-write, or name it with --exclude"
+	case unix.EINVAL, unix.EOVERFLOW:
+		cure = "map both owners into the container's user namespace, or " + repair
+	case unix.ENOSPC, unix.EDQUOT:
+		cure = "free some space, then " + repair
+	case unix.EMFILE, unix.ENFILE:
+		cure = "raise the limit on open files"
+	case unix.EBUSY, unix.ENOTEMPTY:
+		cure = "unmount what is mounted there, and stop what still writes there"
+	default:
+		cure = repair
+	}
+	return errno.Error(), cure
+}
