@@ -1,0 +1,28 @@
+#include "textflag.h"
+
+#define SYS_write        1
+#define SYS_rt_sigreturn 15
+
+// relay is a C-ABI signal handler: write(relayFD, &signal, 1).
+// The kernel restores every register afterwards.
+TEXT relay<>(SB), NOSPLIT|NOFRAME, $0
+	MOVQ DI, -8(SP) // the red zone
+	MOVQ ·relayFD(SB), DI
+	LEAQ -8(SP), SI
+	MOVQ $1, DX
+	MOVQ $SYS_write, AX
+	SYSCALL
+	RET
+
+TEXT restore<>(SB), NOSPLIT|NOFRAME, $0
+	MOVQ $SYS_rt_sigreturn, AX
+	SYSCALL
+	INT  $3
+
+// func relayAddresses() (handler, restorer uintptr)
+TEXT ·relayAddresses(SB), NOSPLIT, $0-16
+	LEAQ relay<>(SB), AX
+	MOVQ AX, handler+0(FP)
+	LEAQ restore<>(SB), AX
+	MOVQ AX, restorer+8(FP)
+	RET

@@ -1,0 +1,29 @@
+package process
+
+import "golang.org/x/sys/unix"
+
+// A terminal is a descriptor for the controlling terminal, or -1.
+type terminal int
+
+func openTerminal() terminal {
+	if fd, err := unix.Open("/dev/tty", unix.O_RDWR|unix.O_CLOEXEC|unix.O_NOCTTY, 0); err == nil {
+		return terminal(fd)
+	}
+	return -1
+}
+
+func (t terminal) heldBy(group int) bool {
+	if t < 0 {
+		return false
+	}
+	// Outside this PID namespace every group reads as 0, and could not be
+	// given the terminal back.
+	foreground, err := unix.IoctlGetUint32(int(t), unix.TIOCGPGRP)
+	return err == nil && foreground != 0 && int(foreground) == group
+}
+
+func (t terminal) isOurs() bool { return t.heldBy(unix.Getpgrp()) }
+
+func (t terminal) giveTo(group int) {
+	_ = unix.IoctlSetPointerInt(int(t), unix.TIOCSPGRP, group) // a hung-up terminal needs no owner
+}
