@@ -81,7 +81,7 @@ func overlayAll() error {
 	if _, err := os.Stat(cache); err == nil {
 		return overlay(cache)
 	}
-	return nil
+	return os.Setenv("GOCACHE", filepath.Join(os.TempDir(), "go-build"))
 }
 
 func overlay(dir string) error {
