@@ -1,0 +1,133 @@
+#!/usr/bin/env bash
+# Installs what the named uses need on a Debian machine, and nothing that is already there.
+#
+#   test/setup.sh [demo|bazel|test|lint|release]...      (default: test)
+#
+# Docker is unpacked into the cache and never installed, so no daemon of the machine's is started,
+# upgraded or replaced. The cache lies outside any home because the lab's runner must read it.
+set -euo pipefail
+umask 022
+
+cache=${STEPSHIM_LAB_CACHE:-/var/cache/stepshim-lab}
+lists_fresh=
+
+say() { echo "setup: $*" >&2; }
+die() { say "$@"; exit 1; }
+as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
+
+# quietly shows a command's output only if it fails.
+quietly() {
+	local output
+	output=$("$@" 2>&1) || die "$*: failed"$'\n'"$output"
+}
+
+refresh_lists() {
+	[[ $lists_fresh ]] && return
+	# An unrelated source may be down. If a needed one is, the install says so.
+	as_root apt-get update -qq || true
+	lists_fresh=1
+}
+
+debian_packages() {
+	local name missing=()
+	for name; do
+		[[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] || missing+=("$name")
+	done
+	((${#missing[@]})) || return 0
+	say "installing ${missing[*]}"
+	refresh_lists
+	quietly as_root env DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 \
+		apt-get install -y --no-install-recommends --no-upgrade --no-remove "${missing[@]}"
+}
+
+# product NAME FUNCTION [ARG...] has FUNCTION make $cache/NAME, unless an earlier run finished it.
+product() {
+	local path=$cache/$1 stamp=$cache/.done-${1//\//-}
+	[[ -e $stamp && -e $path ]] && return
+	say "making $path"
+	as_root rm -rf "$stamp" "$path"
+	as_root mkdir -p "${path%/*}"
+	"$2" "$path" "${@:3}"
+	as_root touch "$stamp"
+}
+
+unpack_engine() {
+	local deb
+	refresh_lists
+	as_root mkdir "$1"
+	# Installing busybox-static would displace the busybox that an initramfs uses.
+	(cd "$1" && quietly as_root apt-get download docker.io containerd runc busybox-static)
+	for deb in "$1"/*.deb; do
+		as_root dpkg-deb -x "$deb" "$1"
+		as_root rm "$deb"
+	done
+	as_root ln -sf /usr/bin/tini-static "$1/usr/bin/docker-init"
+}
+
+bootstrap_debian() {
+	local file sources=()
+	for file in /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources; do
+		if grep -qs '^[^#]' "$file"; then sources+=("$file"); fi
+	done
+	quietly as_root mmdebstrap --variant=apt --format=tar \
+		--include=bash,ca-certificates,git,libcap2-bin,openssh-client,procps,tini \
+		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
+		--dpkgopt='path-exclude=/usr/share/man/*' \
+		"$(sed -n 's/^VERSION_CODENAME=//p' /etc/os-release)" "$1" "${sources[@]}"
+}
+
+conda_prefix() {
+	local conda
+	conda=$(type -P micromamba || type -P mamba || type -P conda) ||
+		die "$2 comes from conda-forge: install micromamba, mamba or conda, and put it on PATH"
+	quietly as_root "$conda" create -y -p "$1" --override-channels -c conda-forge "$2"
+}
+
+# portable_node stands in for the runner's Alpine build of node: it brings its own C library.
+portable_node() {
+	local library
+	as_root mkdir -p "$1/bin" "$1/lib"
+	for library in $(ldd "$cache/externals/node20/bin/node" | grep -oE '\s/(usr/)?lib\S+'); do
+		as_root cp "$library" "$1/lib"
+	done
+	as_root install -m 755 /dev/stdin "$1/bin/node" <<-'END'
+		#!/bin/sh
+		here=${0%/bin/node}
+		exec "$here"/lib/ld-linux* --library-path "$here/lib" "$here/../node20/bin/node" "$@"
+	END
+}
+
+setup_demo() {
+	debian_packages make tini iptables libdevmapper1.02.1 libseccomp2
+	product engine unpack_engine
+}
+
+setup_bazel() {
+	setup_demo
+	debian_packages mmdebstrap
+	product debian.tar bootstrap_debian
+	product bazel conda_prefix bazel=7.7.1
+}
+
+setup_test() {
+	setup_bazel
+	debian_packages catatonit crun dumb-init git libcap2-bin musl podman procps qemu-user-static strace uidmap
+	product runc conda_prefix runc=1.4.1
+	product act conda_prefix act=0.2.87
+	product externals/node20 conda_prefix nodejs=20
+	product externals/node20_alpine portable_node
+}
+
+setup_lint() {
+	debian_packages git shellcheck
+	product golangci-lint conda_prefix golangci-lint=2.12.2
+}
+
+setup_release() {
+	product goreleaser conda_prefix goreleaser=2.11.2
+}
+
+for use in "${@:-test}"; do
+	declare -F "setup_$use" >/dev/null || die "unknown use $use: want demo, bazel, test, lint or release"
+	"setup_$use"
+done
