@@ -1,0 +1,226 @@
+package lab
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+)
+
+// volume is one of the runner's own bind mounts.
+type volume struct{ host, container, suffix string }
+
+type volumes []volume
+
+func (vs volumes) flags() (flags []string) {
+	for _, v := range vs {
+		flags = append(flags, "-v", v.host+":"+v.container+v.suffix)
+	}
+	return flags
+}
+
+// translate rewrites a value that begins with a host path, through the deepest mount that has it.
+func (vs volumes) translate(value string) string {
+	var best volume
+	for _, v := range vs {
+		if strings.HasPrefix(value+"/", v.host+"/") && len(v.host) > len(best.host) {
+			best = v
+		}
+	}
+	return best.container + value[len(best.host):]
+}
+
+func (j *Job) jobVolumes() volumes {
+	r := j.runner
+	return volumes{
+		{r.Work, "/__w", ""},
+		{r.Dir + "/externals", "/__e", ":ro"},
+		{r.Temp, "/__w/_temp", ""},
+		{r.Actions, "/__w/_actions", ""},
+		{r.Tool, "/__w/_tool", ""},
+		{r.Temp + "/_github_home", "/github/home", ""},
+		{r.Temp + "/_github_workflow", "/github/workflow", ""},
+	}
+}
+
+func (j *Job) actionVolumes() volumes {
+	r := j.runner
+	return volumes{
+		{r.Temp, "/github/runner_temp", ""},
+		{r.Temp + "/_github_home", "/github/home", ""},
+		{r.Temp + "/_github_workflow", "/github/workflow", ""},
+		{r.Temp + "/_runner_file_commands", "/github/file_commands", ""},
+		{j.Workspace, "/github/workspace", ""},
+	}
+}
+
+// socketFlags are the runner's to the letter on the default engine, which has that address.
+func (j *Job) socketFlags() []string {
+	source := j.runner.Engine.Socket
+	shared.Lock()
+	defer shared.Unlock()
+	if j.runner.Engine.daemons == shared.daemons {
+		source = "/var/run/docker.sock"
+	}
+	return []string{"-v", source + ":/var/run/docker.sock"}
+}
+
+func (j *Job) makeMountSources() error {
+	return As(UID, func() error { return mkdirs(j.runner.Temp+"/_github_home", j.runner.Temp+"/_github_workflow") })
+}
+
+func (j *Job) docker(args ...string) (string, error) {
+	return j.record(launch(j.t, j.env.command(j.runner.Work, "docker", args...), nil))
+}
+
+// dockerEach makes calls whose output does not matter, up to the first that fails.
+func (j *Job) dockerEach(calls ...[]string) error {
+	for _, args := range calls {
+		if _, err := j.docker(args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Job) startContainers() (err error) {
+	if j.options.Image == "" && len(j.options.Services) == 0 {
+		return nil
+	}
+	if err := j.prepareEngine(); err != nil {
+		return err
+	}
+	if j.options.Image != "" {
+		if err := j.startJobContainer(); err != nil {
+			return err
+		}
+	}
+	for _, s := range j.options.Services {
+		id, err := j.createAndStart(s.Image, slices.Concat(
+			[]string{"--network", j.Network, "--network-alias", s.Name}, splitArgs(s.Options), ciFlags(nil), []string{s.Image}))
+		if id != "" {
+			j.Services = append(j.Services, id)
+		}
+		if err != nil {
+			return err
+		}
+		if _, err := j.docker("port", id); err != nil {
+			return err
+		}
+	}
+	for _, id := range j.Services {
+		err = errors.Join(err, j.awaitHealth(id))
+	}
+	return err
+}
+
+func (j *Job) prepareEngine() error {
+	err := j.dockerEach(
+		[]string{"version", "--format", "'{{.Server.APIVersion}}'"},
+		[]string{"version", "--format", "'{{.Client.APIVersion}}'"})
+	if err != nil {
+		return err
+	}
+	filter := "label=" + j.runner.Label
+	stale, err := j.docker("ps", "--all", "--quiet", "--no-trunc", "--filter", filter)
+	if err != nil {
+		return err
+	}
+	// The runner only warns if these two fail.
+	for _, id := range lines(stale) {
+		_, _ = j.docker("rm", "--force", id)
+	}
+	_, _ = j.docker("network", "prune", "--force", "--filter", filter)
+	network := "github_network_" + randomHex(32)
+	if _, err = j.docker("network", "create", "--label", j.runner.Label, network); err == nil {
+		j.Network = network
+	}
+	return err
+}
+
+func (j *Job) startJobContainer() (err error) {
+	if err := j.makeMountSources(); err != nil {
+		return err
+	}
+	args := []string{"--workdir", j.jobVolumes().translate(j.Workspace), "--network", j.Network}
+	args = append(args, splitArgs(j.options.Options)...)
+	env := environment(j.options.ContainerEnv).with(environment{"HOME": "/github/home"})
+	for _, name := range env.names() {
+		args = append(args, "-e", name+"="+env[name])
+	}
+	args = slices.Concat(args, ciFlags(env), j.socketFlags())
+	for _, v := range j.options.Volumes {
+		args = append(args, "-v", v)
+	}
+	args = slices.Concat(args, j.jobVolumes().flags(), []string{"--entrypoint", "tail", j.options.Image, "-f", "/dev/null"})
+	if j.Container, err = j.createAndStart(j.options.Image, args); err != nil {
+		return err
+	}
+	config, err := j.docker("inspect", "--format", "{{range .Config.Env}}{{println .}}{{end}}", j.Container)
+	for _, line := range slices.Backward(lines(config)) {
+		if value, ok := strings.CutPrefix(line, "PATH="); ok {
+			j.path = value
+		}
+	}
+	return err
+}
+
+func ciFlags(env environment) []string {
+	if _, set := env["CI"]; set {
+		return []string{"-e", "GITHUB_ACTIONS=true"}
+	}
+	return []string{"-e", "GITHUB_ACTIONS=true", "-e", "CI=true"}
+}
+
+var notInNames = regexp.MustCompile(`[^A-Za-z0-9_]`)
+
+func containerName(image string) string {
+	return notInNames.ReplaceAllString(image, "") + "_" + randomHex(6)
+}
+
+func (j *Job) createAndStart(image string, args []string) (id string, err error) {
+	name := randomHex(32) + "_" + containerName(image)
+	out, err := j.docker(append([]string{"create", "--name", name, "--label", j.runner.Label}, args...)...)
+	if err != nil {
+		return "", err
+	}
+	if len(lines(out)) == 0 {
+		return "", fmt.Errorf("create %s: no ID on standard output", name)
+	}
+	id = lines(out)[0]
+	return id, j.dockerEach(
+		[]string{"start", id},
+		[]string{"ps", "--all", "--filter", "id=" + id, "--filter", "status=running", "--no-trunc", "--format", "{{.ID}} {{.Status}}"})
+}
+
+// awaitHealth polls because the runner does.
+func (j *Job) awaitHealth(id string) error {
+	for ; ; time.Sleep(200 * time.Millisecond) {
+		out, err := j.docker("inspect", "--format={{if .Config.Healthcheck}}{{print .State.Health.Status}}{{end}}", id)
+		switch health := strings.TrimSpace(out); {
+		case err != nil, health == "", health == "healthy":
+			return err
+		case health != "starting":
+			return fmt.Errorf("start service %s: %s", id, health)
+		}
+	}
+}
+
+func (j *Job) stopContainers() (err error) {
+	var calls [][]string
+	if j.Container != "" {
+		calls = append(calls, []string{"rm", "--force", j.Container})
+	}
+	for _, id := range j.Services {
+		calls = append(calls, []string{"logs", "--details", id}, []string{"rm", "--force", id})
+	}
+	if j.Network != "" {
+		calls = append(calls, []string{"network", "rm", j.Network})
+	}
+	for _, args := range calls {
+		err = errors.Join(err, j.dockerEach(args))
+	}
+	return err
+}

@@ -1,0 +1,195 @@
+package lab
+
+import (
+	"cmp"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"path"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// JobOptions are a job's part of a workflow file, and the faults to inject.
+type JobOptions struct {
+	Repo         string            // Default: "acme/app".
+	Image        string            // container.image; without one, steps run on the host.
+	Options      string            // container.options, as written in a workflow.
+	Volumes      []string          // container.volumes
+	ContainerEnv map[string]string // container.env
+	Env          map[string]string // env, which reaches steps only.
+	Shell        string            // defaults.run.shell, such as "stepshim exec -- sh -e {0}".
+	Services     []Service
+
+	NoWipe        bool // Leave _temp alone, at the start and at the end.
+	ChildrenFirst bool // See WipeOptions.
+}
+
+// Service is a service container. Its image must have a command.
+type Service struct{ Name, Image, Options string }
+
+// Job replays what actions/runner does for one job, with the same docker command lines in the same
+// order, as the runner's user. It leaves out docker pull, since the lab has no registry.
+type Job struct {
+	Workspace string   // On the host.
+	Container string   // The job container's ID, if there is one.
+	Services  []string // The service containers' IDs.
+	Network   string
+
+	t       T
+	runner  *Runner
+	options JobOptions
+	runID   string
+	env     environment // The worker's.
+	worker  *Proc
+	path    string // The job container's PATH.
+
+	mu        sync.Mutex
+	log       strings.Builder
+	steps     []*Proc
+	addedEnv  environment // Through GITHUB_ENV.
+	addedPath []string    // Through GITHUB_PATH, latest first.
+}
+
+var runCount atomic.Int64
+
+// StartJob does all that precedes a job's first step, which must succeed.
+func (r *Runner) StartJob(options JobOptions) *Job {
+	r.t.Helper()
+	j, err := r.TryJob(options)
+	if err != nil {
+		r.t.Fatalf("start job: %v\n%s", err, j.Log())
+	}
+	return j
+}
+
+// TryJob is StartJob for a job whose set-up may fail. The job must be ended either way.
+func (r *Runner) TryJob(options JobOptions) (*Job, error) {
+	r.t.Helper()
+	options.Repo = cmp.Or(options.Repo, "acme/app")
+	name := path.Base(options.Repo)
+	j := &Job{
+		Workspace: path.Join(r.Work, name, name), t: r.t, runner: r, options: options,
+		runID: strconv.FormatInt(1000+runCount.Add(1), 10), env: r.serviceEnv(), addedEnv: environment{},
+	}
+	j.worker = Start(r.t, j.env.command(r.Dir, r.Dir+"/bin/Runner.Worker", "infinity"))
+	j.env["RUNNER_TRACKING_ID"] = "github_" + guid()
+	j.wipeTemp()
+	if err := j.prepareDirs(); err != nil {
+		// The runner registers its hooks only after this.
+		delete(j.env, completedHook)
+		return j, err
+	}
+	if err := j.hook(startedHook); err != nil {
+		return j, err
+	}
+	return j, j.startContainers()
+}
+
+func (j *Job) wipeTemp() {
+	if j.options.NoWipe {
+		return
+	}
+	if err := Wipe(j.t, j.runner.Temp, WipeOptions{ChildrenFirst: j.options.ChildrenFirst}); err != nil {
+		j.t.Logf("the wipe of _temp gave up: %v", err)
+	}
+}
+
+func (j *Job) prepareDirs() error {
+	r, name := j.runner, path.Base(j.options.Repo)
+	tracking := fmt.Sprintf("{\n  \"repositoryName\": %q,\n  \"pipelineDirectory\": %q,\n"+
+		"  \"workspaceDirectory\": %q,\n  \"lastRunOn\": %q\n}",
+		j.options.Repo, name, name+"/"+name, time.Now().Format("01/02/2006 15:04:05 -07:00"))
+	err := As(UID, func() error {
+		return errors.Join(
+			writeFile(path.Join(r.Work, "_PipelineMapping", j.options.Repo, "PipelineFolder.json"), byteOrderMark+tracking),
+			mkdirs(r.Temp, r.Tool, j.Workspace),
+		)
+	})
+	if err != nil {
+		return err
+	}
+	if err := Wipe(j.t, r.Actions, WipeOptions{Strict: true, ChildrenFirst: j.options.ChildrenFirst}); err != nil {
+		return err
+	}
+	return As(UID, func() error { return mkdirs(r.Actions) })
+}
+
+const (
+	startedHook   = "ACTIONS_RUNNER_HOOK_JOB_STARTED"
+	completedHook = "ACTIONS_RUNNER_HOOK_JOB_COMPLETED"
+)
+
+func (j *Job) hook(variable string) error {
+	script := j.env[variable]
+	if script == "" {
+		return nil
+	}
+	if !strings.HasSuffix(script, ".sh") {
+		return fmt.Errorf("run hook %s: not a .sh file", script)
+	}
+	context, err := j.newContext()
+	if err != nil {
+		return err
+	}
+	cmd := j.env.with(context).command(j.Workspace, "bash", "-e", script)
+	_, err = j.record(launch(j.t, cmd, func() { j.readFileCommands(context) }))
+	return err
+}
+
+// record waits for a call that is not a step, and adds it to the log.
+func (j *Job) record(p *Proc) (stdout string, err error) {
+	r := p.Wait()
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	fmt.Fprintf(&j.log, "[command]%s\n%s%s", p.Cmd, r.Stdout, r.Stderr)
+	if r.Status != 0 {
+		err = fmt.Errorf("run %s: %v", p.Cmd, r)
+	}
+	return r.Stdout, err
+}
+
+// Log returns the command lines and output of the hooks, and of docker calls other than steps.
+func (j *Job) Log() string {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.log.String()
+}
+
+// End removes the containers, runs the completed hook, kills orphans and wipes _temp. It returns
+// the failures that the runner would show: those of docker and of the hook.
+func (j *Job) End() error {
+	j.t.Helper()
+	err := errors.Join(j.stopContainers(), j.hook(completedHook))
+	killAll("environ", "RUNNER_TRACKING_ID="+j.env["RUNNER_TRACKING_ID"])
+	j.wipeTemp()
+	j.worker.kill()
+	j.worker.Wait()
+	return err
+}
+
+// KillWorker abandons the job as a killed worker does. The processes that it started for steps die
+// too, but containers live on, no hook runs and nothing is wiped.
+func (j *Job) KillWorker() {
+	j.t.Helper()
+	j.mu.Lock()
+	procs := append([]*Proc{j.worker}, j.steps...)
+	j.mu.Unlock()
+	for _, p := range procs {
+		p.kill()
+	}
+	j.worker.Wait()
+}
+
+func randomHex(digits int) string {
+	b := make([]byte, digits/2)
+	_, _ = rand.Read(b) // It never fails.
+	return fmt.Sprintf("%x", b)
+}
+
+func guid() string {
+	return strings.Join([]string{randomHex(8), randomHex(4), randomHex(4), randomHex(4), randomHex(12)}, "-")
+}

@@ -1,0 +1,170 @@
+package lab
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+const byteOrderMark = "\ufeff"
+
+// Runner is the directory of a self-hosted GitHub runner, which belongs to [UID].
+type Runner struct {
+	Dir     string
+	Work    string // Dir/_work
+	Temp    string // Work/_temp
+	Actions string // Work/_actions
+	Tool    string // Work/_tool
+	Home    string // The home of the runner's user, beside Dir.
+	Label   string // What the runner labels its containers and networks with.
+	Engine  *Engine
+
+	t T
+}
+
+// NewRunner makes a runner that uses e, in a directory called name (default "runner").
+func NewRunner(t T, e *Engine, name ...string) *Runner {
+	t.Helper()
+	top := Dir(t, UID)
+	dir := filepath.Join(top, cmp.Or(filepath.Join(name...), "runner"))
+	r := &Runner{
+		Dir: dir, Work: dir + "/_work", Temp: dir + "/_work/_temp", Actions: dir + "/_work/_actions",
+		Tool: dir + "/_work/_tool", Home: top + "/home", Engine: e.With(t), t: t,
+	}
+	settings := fmt.Sprintf("{\n  \"agentId\": 1,\n  \"agentName\": \"Lab-%s\",\n  \"poolId\": 1,\n"+
+		"  \"poolName\": \"Default\",\n  \"workFolder\": \"_work\"\n}", filepath.Base(top))
+	r.Label = fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.ToLower(settings))))
+	check(t, As(UID, func() error {
+		return errors.Join(
+			mkdirs(r.Home, r.Temp, r.Tool, dir+"/bin", dir+"/externals"),
+			writeFile(dir+"/.runner", byteOrderMark+settings),
+			writeFile(dir+"/.path", systemPath()+"\n"),
+			writeFile(dir+"/.env", "LANG=C.UTF-8\nDOCKER_HOST="+e.Host+"\n"),
+		)
+	}))
+	// Copied by another process: a descriptor of ours could leak into a fork, and give ETXTBSY.
+	launch(t, Command(UID, "cp", "/bin/sleep", dir+"/bin/Runner.Worker"), nil).Must()
+	// The demo runs without node, so its absence fails only a node action.
+	if externals := filepath.Join(cacheDir(), "externals"); exists(externals) {
+		check(t, bindReadOnly(externals, dir+"/externals"))
+	}
+	t.Cleanup(r.removeLeftovers)
+	return r
+}
+
+func (r *Runner) removeLeftovers() {
+	for _, id := range lines(r.Engine.Docker("ps", "--all", "--quiet", "--filter", "label="+r.Label).Stdout) {
+		r.Engine.Docker("rm", "--force", id)
+	}
+	r.Engine.Docker("network", "prune", "--force", "--filter", "label="+r.Label)
+}
+
+// Command prepares a program to run as the runner's user, in its directory, with the environment
+// that its service would have if it started now. A bare name is looked up on that PATH.
+func (r *Runner) Command(program string, args ...string) *exec.Cmd {
+	r.t.Helper()
+	return r.serviceEnv().command(r.Dir, program, args...)
+}
+
+// Run runs a [Runner.Command] to its end.
+func (r *Runner) Run(program string, args ...string) Result {
+	r.t.Helper()
+	return Run(r.t, r.Command(program, args...))
+}
+
+// serviceEnv follows runsvc.sh, which reads .path, and then the listener, which loads .env.
+func (r *Runner) serviceEnv() environment {
+	env := environment{"HOME": r.Home, "USER": "runner", "PATH": systemPath(), "DOCKER_HOST": r.Engine.Host}
+	if path, err := os.ReadFile(r.Dir + "/.path"); err == nil {
+		env["PATH"] = strings.TrimRight(string(path), "\n")
+	}
+	text, _ := os.ReadFile(r.Dir + "/.env") // It is optional.
+	for _, line := range lines(strings.TrimPrefix(string(text), byteOrderMark)) {
+		if name, value, found := strings.Cut(line, "="); found && name != "" {
+			if env[name] = value; value == "" {
+				delete(env, name)
+			}
+		}
+	}
+	return env
+}
+
+type environment map[string]string
+
+// with returns a copy in which later variables win.
+func (env environment) with(more ...map[string]string) environment {
+	merged := environment{}
+	maps.Copy(merged, env)
+	for _, m := range more {
+		maps.Copy(merged, m)
+	}
+	return merged
+}
+
+func (env environment) names() []string { return slices.Sorted(maps.Keys(env)) }
+
+// which takes the first file of that name, executable or not, as the runner does.
+func (env environment) which(program string) string {
+	if !strings.Contains(program, "/") {
+		for _, dir := range filepath.SplitList(env["PATH"]) {
+			if info, err := os.Stat(filepath.Join(dir, program)); err == nil && !info.IsDir() {
+				return filepath.Join(dir, program)
+			}
+		}
+	}
+	return program
+}
+
+func (env environment) command(dir, program string, args ...string) *exec.Cmd {
+	cmd := Command(UID, env.which(program), args...)
+	cmd.Dir = dir
+	cmd.Stdin = strings.NewReader("") // A pipe that is closed at once.
+	for _, name := range env.names() {
+		cmd.Env = append(cmd.Env, name+"="+env[name])
+	}
+	return cmd
+}
+
+// splitArgs splits a command line as .NET does: only double quotes group, and \" is a quote.
+func splitArgs(line string) (args []string) {
+	var word strings.Builder
+	var quoted, started bool
+	for i := 0; i < len(line); i++ {
+		switch c := line[i]; {
+		case strings.HasPrefix(line[i:], `\"`):
+			word.WriteByte('"')
+			i, started = i+1, true
+		case c == '"':
+			quoted, started = !quoted, true
+		case quoted || c != ' ' && c != '\t':
+			word.WriteByte(c)
+			started = true
+		case started:
+			args, started = append(args, word.String()), false
+			word.Reset()
+		}
+	}
+	if started {
+		args = append(args, word.String())
+	}
+	return args
+}
+
+func mkdirs(dirs ...string) (err error) {
+	for _, dir := range dirs {
+		err = errors.Join(err, os.MkdirAll(dir, 0o755))
+	}
+	return err
+}
+
+func exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}

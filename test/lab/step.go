@@ -1,0 +1,207 @@
+package lab
+
+import (
+	"cmp"
+	"errors"
+	"os"
+	"os/exec"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Step is a run step, a node action or a Docker action, by which of Run, Node and Image is set.
+type Step struct {
+	Run   string // A script.
+	Shell string // Its shell, as in a workflow. Default: the job's.
+
+	Node string // The JavaScript of a node action.
+
+	Image      string // The image of a Docker action.
+	Entrypoint string
+	Args       []string
+
+	Env  map[string]string
+	Dir  string // working-directory, relative to the workspace.
+	Host bool   // Run on the host even in a job with a container, which a real job cannot.
+}
+
+// Run runs a script as a step.
+func (j *Job) Run(script string) Result { j.t.Helper(); return j.Do(Step{Run: script}) }
+
+// Must runs a script as a step, which must succeed, and returns its standard output, trimmed.
+func (j *Job) Must(script string) string { j.t.Helper(); return j.Start(Step{Run: script}).Must() }
+
+// Do runs a step to its end.
+func (j *Job) Do(s Step) Result { j.t.Helper(); return j.Start(s).Wait() }
+
+// Start starts a step. Its process is the runner's direct child: the docker client, if there is one.
+func (j *Job) Start(s Step) *Proc {
+	j.t.Helper()
+	context, err := j.newContext()
+	check(j.t, err)
+	j.mu.Lock()
+	env := environment(j.options.Env).with(j.addedEnv, s.Env, context)
+	j.mu.Unlock()
+	var cmd *exec.Cmd
+	switch {
+	case s.Image != "":
+		cmd = j.dockerAction(s, env)
+	case s.Node != "":
+		cmd = j.program(s, env, j.nodeArgs(s))
+	default:
+		cmd = j.program(s, env, j.scriptArgs(s))
+	}
+	p := launch(j.t, cmd, func() { j.readFileCommands(context) })
+	j.t.Cleanup(p.kill)
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	j.steps = append(j.steps, p)
+	return p
+}
+
+func (j *Job) inContainer(s Step) bool { return j.Container != "" && !s.Host }
+
+func (j *Job) scriptArgs(s Step) []string {
+	j.t.Helper()
+	fallback := "bash -e {0}"
+	if j.inContainer(s) {
+		fallback = "sh"
+	}
+	program, format, _ := strings.Cut(cmp.Or(s.Shell, j.options.Shell, fallback), " ")
+	defaults := map[string]string{"bash": "--noprofile --norc -e -o pipefail {0}", "sh": "-e {0}", "python": "{0}"}
+	extensions := map[string]string{"bash": ".sh", "sh": ".sh", "python": ".py"}
+	if format = cmp.Or(format, defaults[program]); !strings.Contains(format, "{0}") {
+		j.t.Fatalf("use shell %s: its arguments lack {0}", program)
+	}
+	script := path.Join(j.runner.Temp, guid()+extensions[program])
+	WriteFile(j.t, UID, script, s.Run, 0o644)
+	if j.inContainer(s) {
+		script = j.jobVolumes().translate(script)
+	}
+	args := splitArgs(format)
+	for i := range args {
+		args[i] = strings.NewReplacer("{0}", script, "{{", "{", "}}", "}").Replace(args[i])
+	}
+	return append([]string{program}, args...)
+}
+
+func (j *Job) nodeArgs(s Step) []string {
+	j.t.Helper()
+	Cached(j.t, "externals/node20/bin/node")
+	script := path.Join(j.runner.Actions, "acme", "action-"+randomHex(6), "v1", "index.js")
+	WriteFile(j.t, UID, script, s.Node, 0o644)
+	if !j.inContainer(s) {
+		return []string{j.runner.Dir + "/externals/node20/bin/node", script}
+	}
+	node := "/__e/node20/bin/node"
+	probe := launch(j.t, j.env.command(j.runner.Work, "docker", "exec", j.Container, "sh", "-c", "cat /etc/*release | grep ^ID"), nil)
+	_, _ = j.record(probe) // The runner ignores the status.
+	if r := probe.Output(); strings.Contains(strings.ToLower(r.Stdout+r.Stderr), "alpine") {
+		node = "/__e/node20_alpine/bin/node"
+	}
+	return []string{node, j.jobVolumes().translate(script)}
+}
+
+// program prepares argv to run where the job's steps do.
+func (j *Job) program(s Step, env environment, argv []string) *exec.Cmd {
+	j.mu.Lock()
+	added := slices.Clone(j.addedPath)
+	j.mu.Unlock()
+	dir := path.Join(j.Workspace, s.Dir)
+	if !j.inContainer(s) {
+		env = j.env.with(environment{"GITHUB_ACTIONS": "true", "CI": "true"}, env)
+		env["PATH"] = strings.Join(append(added, env["PATH"]), ":")
+		return env.command(dir, argv[0], argv[1:]...)
+	}
+	mounts := j.jobVolumes()
+	args := append([]string{"exec", "-i", "--workdir", mounts.translate(dir)}, byName(env)...)
+	if len(added) > 0 {
+		args = append(args, "-e", "PATH="+strings.Join(append(added, j.path), ":"))
+	}
+	return j.client(env, mounts, slices.Concat(args, []string{j.Container}, argv))
+}
+
+func (j *Job) dockerAction(s Step, env environment) *exec.Cmd {
+	j.t.Helper()
+	check(j.t, j.makeMountSources())
+	env["HOME"] = "/github/home"
+	args := []string{"run", "--name", containerName(s.Image), "--label", j.runner.Label, "--workdir", "/github/workspace", "--rm"}
+	args = slices.Concat(args, byName(env), ciFlags(env))
+	if s.Entrypoint != "" {
+		args = append(args, "--entrypoint", s.Entrypoint)
+	}
+	if j.Network != "" {
+		args = append(args, "--network", j.Network)
+	}
+	mounts := j.actionVolumes()
+	return j.client(env, mounts, slices.Concat(args, j.socketFlags(), mounts.flags(), []string{s.Image}, s.Args))
+}
+
+// client prepares docker with a step's variables in its own environment. They do not affect which
+// docker that is.
+func (j *Job) client(env environment, mounts volumes, args []string) *exec.Cmd {
+	merged := j.env.with()
+	for name, value := range env {
+		merged[name] = mounts.translate(value)
+	}
+	return merged.command(j.runner.Work, j.env.which("docker"), args...)
+}
+
+func byName(env environment) (flags []string) {
+	for _, name := range env.names() {
+		flags = append(flags, "-e", name)
+	}
+	return flags
+}
+
+// newContext writes the files that precede each step and hook, and returns its variables.
+func (j *Job) newContext() (environment, error) {
+	r := j.runner
+	env := environment{
+		"GITHUB_ACTION": "__run", "GITHUB_ACTOR": "octocat", "GITHUB_EVENT_NAME": "push", "GITHUB_JOB": "build",
+		"GITHUB_REF": "refs/heads/main", "GITHUB_WORKFLOW": "CI", "GITHUB_WORKSPACE": j.Workspace,
+		"GITHUB_REPOSITORY": j.options.Repo, "GITHUB_REPOSITORY_OWNER": path.Dir(j.options.Repo),
+		"GITHUB_RUN_ID": j.runID, "GITHUB_RUN_NUMBER": j.runID, "GITHUB_RUN_ATTEMPT": "1",
+		"GITHUB_EVENT_PATH":  r.Temp + "/_github_workflow/event.json",
+		"RUNNER_ENVIRONMENT": "self-hosted", "RUNNER_NAME": "lab-" + r.Label, "RUNNER_OS": "Linux",
+		"RUNNER_TEMP": r.Temp, "RUNNER_TOOL_CACHE": r.Tool, "RUNNER_WORKSPACE": path.Dir(j.Workspace),
+	}
+	files := map[string]string{
+		"GITHUB_ENV": "set_env_", "GITHUB_OUTPUT": "set_output_", "GITHUB_PATH": "add_path_",
+		"GITHUB_STATE": "save_state_", "GITHUB_STEP_SUMMARY": "step_summary_",
+	}
+	return env, As(UID, func() error {
+		id := guid()
+		err := writeFile(env["GITHUB_EVENT_PATH"], `{"repository": {"full_name": "`+j.options.Repo+`"}}`)
+		for name, prefix := range files {
+			env[name] = r.Temp + "/_runner_file_commands/" + prefix + id
+			err = errors.Join(err, writeFile(env[name], ""))
+		}
+		return err
+	})
+}
+
+// readFileCommands takes up what a step wrote to GITHUB_ENV and GITHUB_PATH.
+func (j *Job) readFileCommands(context environment) {
+	var variables, dirs []byte
+	_ = As(UID, func() error { // A missing file is an empty one.
+		variables, _ = os.ReadFile(context["GITHUB_ENV"])
+		dirs, _ = os.ReadFile(context["GITHUB_PATH"])
+		return nil
+	})
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	for _, dir := range lines(string(dirs)) {
+		j.addedPath = slices.Insert(j.addedPath, 0, dir)
+	}
+	for rest := string(variables); rest != ""; {
+		var line string
+		line, rest, _ = strings.Cut(rest, "\n")
+		if name, end, found := strings.Cut(line, "<<"); found && !strings.Contains(name, "=") {
+			j.addedEnv[name], rest, _ = strings.Cut(rest, "\n"+end+"\n")
+		} else if name, value, found := strings.Cut(line, "="); found {
+			j.addedEnv[name] = value
+		}
+	}
+}
