@@ -1,0 +1,88 @@
+package ci
+
+import (
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+
+	"stepshim/shim/container"
+	"stepshim/shim/inode"
+	"stepshim/shim/process"
+)
+
+// Trust lets git work in the workspace although another user owns it, or soon
+// will. It adds to the GIT_CONFIG_* list, which git reads from 2.38 on.
+func (l *Layout) Trust(env *process.Env, cwd string) {
+	count, err := strconv.Atoi(env.Get("GIT_CONFIG_COUNT"))
+	if err != nil && env.Get("GIT_CONFIG_COUNT") != "" || count < 0 {
+		return // git will say what is wrong with it
+	}
+	for _, path := range l.repositories(cwd) {
+		env.Set("GIT_CONFIG_KEY_"+strconv.Itoa(count), "safe.directory")
+		env.Set("GIT_CONFIG_VALUE_"+strconv.Itoa(count), path)
+		count++
+	}
+	env.Set("GIT_CONFIG_COUNT", strconv.Itoa(count))
+}
+
+// repositories returns what to trust. Git before 2.46 ignores the wildcard, so
+// the likely places of other checkouts are named too.
+func (l *Layout) repositories(cwd string) []string {
+	const maxSiblings = 64
+	paths := []string{l.Workspace, l.Workspace + "/*"}
+	for dir := cwd; strings.HasPrefix(dir, l.Workspace+"/"); dir = filepath.Dir(dir) {
+		if isRepository(dir) {
+			paths = append(paths, dir)
+		}
+	}
+	if isRepository(l.Workspace) {
+		return paths
+	}
+	workspace, err := inode.OpenPath(l.Workspace)
+	if err != nil {
+		return paths
+	}
+	defer workspace.Close()
+	if workspace.Links > maxSiblings || workspace.Size > 64<<10 { // too large to list before every step
+		return paths
+	}
+	names, _ := workspace.Names()
+	for _, name := range names[:min(len(names), maxSiblings)] {
+		if dir := workspace.Join(name); isRepository(dir) && !slices.Contains(paths, dir) {
+			paths = append(paths, dir)
+		}
+	}
+	return paths
+}
+
+func isRepository(dir string) bool {
+	_, err := inode.StatPath(dir + "/.git")
+	return err == nil
+}
+
+// Project names what is being built, so that projects get separate caches: the
+// CI system's name for it, else the checkout's first remote, else the place of
+// the workspace on the host.
+func (l *Layout) Project(cwd string) string {
+	if l.Repository != "" {
+		return withoutCredentials(l.Repository)
+	}
+	dir := l.Workspace
+	if dir == "" {
+		dir = cwd
+	}
+	config, _ := inode.ReadFile(dir + "/.git/config")
+	for line := range strings.Lines(string(config)) {
+		if key, value, _ := strings.Cut(line, "="); strings.TrimSpace(key) == "url" {
+			return withoutCredentials(strings.TrimSpace(value))
+		}
+	}
+	if mounted, ok := openMounted(dir); ok {
+		defer mounted.Close()
+		return container.SourceOf(mounted.File) + strings.TrimPrefix(dir, mountTop(mounted))
+	}
+	return dir
+}
+
+func withoutCredentials(url string) string { return url[strings.LastIndexByte(url, '@')+1:] }

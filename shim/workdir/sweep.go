@@ -1,0 +1,98 @@
+package workdir
+
+import (
+	"slices"
+
+	"stepshim/shim/inode"
+	"stepshim/shim/remove"
+	"stepshim/shim/report"
+	"stepshim/shim/walk"
+)
+
+// runnerDirs are in Temp, and in use from the start of a job. Some are mounted
+// into its containers, so they are emptied and never replaced.
+var runnerDirs = []string{"_runner_file_commands", "_github_workflow", "_runner_hook_responses"}
+
+// Job is what a sweep knows of the job that is starting.
+type Job struct {
+	// ID is what the job gives to [Dir.Stamp].
+	ID string
+	// FirstContainer is a time before which no container of the job wrote.
+	FirstContainer inode.Time
+	// Neighbour, if set, is when another job started that may still be running.
+	Neighbour inode.Time
+	// Untouched says that no hook or step of the job has run yet.
+	Untouched bool
+}
+
+// Sweep removes what earlier jobs left in Temp, whoever owns it, and returns
+// what it removed. It goes by ctime, which no program can set and which moving
+// a file into place renews.
+func (d Dir) Sweep(job Job, tally *report.Tally) (swept report.Sample) {
+	temp, err := d.Open(Temp)
+	if err != nil {
+		return swept
+	}
+	defer temp.Close()
+
+	general := rule{runner: d.Runner.UID, before: d.JobStart()}
+	if general.before == 0 {
+		general.before, general.foreignBefore = stampedBefore(temp, job.ID), job.FirstContainer
+	}
+	if job.Neighbour != 0 {
+		general.before = min(general.before, job.Neighbour)
+	}
+	for _, name := range runnerDirs {
+		swept.Merge(general.sweep(temp, name, tally))
+	}
+	if job.Untouched {
+		general.before = inode.Now().Add(1e9) // file times can be ahead of the coarse clock
+	}
+	// The container of a killed job writes to HOME until the runner removes it.
+	home := general
+	home.foreignBefore = job.FirstContainer
+	swept.Merge(home.sweep(temp, Home, tally))
+
+	swept.Merge(remove.Sweep(temp, func(place walk.Place, info *inode.Info) remove.Verdict {
+		if place.InRoot() && isReserved(place.Name(), info) {
+			return remove.Keep
+		}
+		return general.judge(place, info)
+	}, tally))
+	return swept
+}
+
+func isReserved(name string, info *inode.Info) bool {
+	return name == stampFile || info.IsDir() && (name == Home || slices.Contains(runnerDirs, name))
+}
+
+// A rule tells stale entries by when they last changed.
+type rule struct {
+	runner        uint32
+	before        inode.Time
+	foreignBefore inode.Time // for entries that are not the runner's
+}
+
+func (r rule) sweep(temp inode.Dir, name string, tally *report.Tally) report.Sample {
+	dir, err := temp.Open(name)
+	if err != nil {
+		return report.Sample{}
+	}
+	defer dir.Close()
+	return remove.Sweep(dir, r.judge, tally)
+}
+
+func (r rule) judge(_ walk.Place, info *inode.Info) remove.Verdict {
+	switch {
+	case info.Changed < r.before, info.Owner.UID != r.runner && info.Changed < r.foreignBefore:
+		return remove.Stale
+	case info.Born >= r.before && r.before != 0 && r.foreignBefore == 0:
+		return remove.Keep // the job made it, so it put everything there
+	case info.Changed > info.Modified && info.Owner.UID == r.runner && r.before != 0:
+		return remove.Keep // the job moved it here, old content and all
+	}
+	return remove.Search
+}
+
+// SweptMessage is the format that tells of a sweep's result.
+const SweptMessage = "removed %s that an earlier job left"
