@@ -2,7 +2,7 @@ package container
 
 import (
 	"errors"
-	"fmt"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -40,9 +40,13 @@ func readIDMap(name string) (ranges idMap) {
 	}
 	text, _ := inode.ReadFile("/proc/self/" + name)
 	for line := range strings.Lines(string(text)) {
-		var r idRange
-		if _, err := fmt.Sscan(line, &r.inside, &r.outside, &r.size); err == nil {
-			ranges = append(ranges, r)
+		var numbers []uint64
+		for field := range strings.FieldsSeq(line) {
+			n, _ := strconv.ParseUint(field, 10, 32)
+			numbers = append(numbers, n)
+		}
+		if len(numbers) == 3 {
+			ranges = append(ranges, idRange{numbers[0], numbers[1], numbers[2]})
 		}
 	}
 	return ranges

@@ -236,3 +236,6 @@ func (v *visitor) disarm(e *walk.Entry, f *inode.File) error {
 	v.disarmed.Add(e.Place().Path)
 	return nil
 }
+
+// DisarmedMessage is the format that tells of [Result.Disarmed].
+const DisarmedMessage = "took set-ID bits or capabilities from %s, so that the runner does not get them"

@@ -176,3 +176,8 @@ func PathError(op, path string, err error) error {
 	}
 	return &os.PathError{Op: op, Path: path, Err: err}
 }
+
+// Within reports whether the clean path is dir, or lies beneath it.
+func Within(path, dir string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}

@@ -1,18 +1,22 @@
 package process
 
 import (
-	"errors"
 	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stepshim/shim/report"
 )
 
 // killTimeout bounds the wait for a process that sleeps through SIGKILL.
 const killTimeout = 2 * time.Second
 
 // ErrSurvivors says that processes of the job were still there at its end.
-var ErrSurvivors = errors.New("stop the job's processes: some outlived SIGKILL, and may write after the hand-back; stepshim needs CAP_KILL to stop those of other users")
+var ErrSurvivors = &report.Obstacle{
+	Cause: "a process of the job outlived SIGKILL, and may still write",
+	Cure:  "give the container CAP_KILL, or remove it",
+}
 
 // A Set is a group of processes. Calling it sends them a signal, and reports
 // whether any was there.

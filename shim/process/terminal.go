@@ -16,10 +16,8 @@ func (t terminal) heldBy(group int) bool {
 	if t < 0 {
 		return false
 	}
-	// Outside this PID namespace every group reads as 0, and could not be
-	// given the terminal back.
 	foreground, err := unix.IoctlGetUint32(int(t), unix.TIOCGPGRP)
-	return err == nil && foreground != 0 && int(foreground) == group
+	return err == nil && int(foreground) == group
 }
 
 func (t terminal) isOurs() bool { return t.heldBy(unix.Getpgrp()) }

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -44,7 +45,8 @@ func SetAside(parent inode.Dir, name string) string {
 }
 
 // Contents empties dir, which may be a mount point. Each of its entries goes
-// whole or not at all.
+// whole or not at all. What someone mounted beneath it stays, with the
+// directories that lead there, and is no failure.
 func Contents(dir inode.Dir, tally *report.Tally) {
 	names, err := dir.Names()
 	tally.AddPath(action, dir.Path, err)
@@ -54,26 +56,38 @@ func Contents(dir inode.Dir, tally *report.Tally) {
 		}
 	}
 	for _, name := range names {
-		Tree(dir, name, tally)
+		var mounted atomic.Bool
+		tree(dir, name, func(path func() string, err error) {
+			if errors.Is(err, unix.EBUSY) {
+				mounted.Store(true)
+			} else if !mounted.Load() || !errors.Is(err, unix.ENOTEMPTY) {
+				tally.Add(action, path, err)
+			}
+		})
 	}
 }
 
 // Tree removes name from parent, in place. A missing name is not a failure.
 func Tree(parent inode.Dir, name string, tally *report.Tally) {
+	tree(parent, name, func(path func() string, err error) { tally.Add(action, path, err) })
+}
+
+type failFunc func(path func() string, err error)
+
+func tree(parent inode.Dir, name string, fail failFunc) {
 	// Some filesystems skip entries of a directory that shrinks while it is
 	// listed, and a dying process may still write. Only the last pass reports.
 	for range 2 {
-		if removeOnce(parent, name, new(report.Tally)) == nil {
+		if removeOnce(parent, name, func(func() string, error) {}) == nil {
 			return
 		}
 	}
-	before := len(tally.Problems)
-	if err := removeOnce(parent, name, tally); len(tally.Problems) == before {
-		tally.AddPath(action, parent.Join(name), err)
+	if err := removeOnce(parent, name, fail); err != nil {
+		fail(func() string { return parent.Join(name) }, err)
 	}
 }
 
-func removeOnce(parent inode.Dir, name string, tally *report.Tally) error {
+func removeOnce(parent inode.Dir, name string, fail failFunc) error {
 	cname := inode.NameOf(name)
 	top, err := inode.Pin(parent.FD, cname)
 	if err != nil {
@@ -90,7 +104,7 @@ func removeOnce(parent inode.Dir, name string, tally *report.Tally) error {
 		Dir:   func(_ walk.Place, dir *inode.File) error { unlock(dir); return nil },
 		File:  (*walk.Entry).Unlink,
 		Leave: (*walk.Entry).Rmdir,
-		Fail:  func(p walk.Place, err error) { tally.Add(action, p.Path, err) },
+		Fail:  func(p walk.Place, err error) { fail(p.Path, err) },
 	})
 	return unlessGone(inode.Unlink(parent.FD, cname, unix.AT_REMOVEDIR))
 }

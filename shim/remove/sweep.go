@@ -26,7 +26,7 @@ const (
 // Sweep removes the entries beneath dir that judge calls stale, and returns
 // them. A directory is judged before anything in it has been removed.
 func Sweep(dir inode.Dir, judge func(walk.Place, *inode.Info) Verdict, tally *report.Tally) report.Sample {
-	s := sweeper{judge: judge}
+	s := sweeper{judge: judge, stale: map[walk.Place]bool{}}
 	walk.Walk(dir, walk.Visitor{
 		Dir: s.dir, File: s.file, Leave: s.leave,
 		Fail: func(p walk.Place, err error) { tally.Add(action, p.Path, err) },
@@ -36,9 +36,9 @@ func Sweep(dir inode.Dir, judge func(walk.Place, *inode.Info) Verdict, tally *re
 
 type sweeper struct {
 	judge func(walk.Place, *inode.Info) Verdict
-	stale sync.Map // the Places of stale directories that are being walked
 
 	mu    sync.Mutex
+	stale map[walk.Place]bool // the stale directories that are being walked
 	swept report.Sample
 }
 
@@ -50,7 +50,9 @@ func (s *sweeper) dir(place walk.Place, dir *inode.File) error {
 	case Keep:
 		return walk.ErrSkip
 	case Stale:
-		s.stale.Store(place, true)
+		s.mu.Lock()
+		s.stale[place] = true
+		s.mu.Unlock()
 		unlock(dir)
 	case Search:
 	}
@@ -66,7 +68,11 @@ func (s *sweeper) file(e *walk.Entry) error {
 }
 
 func (s *sweeper) leave(e *walk.Entry) error {
-	if _, stale := s.stale.LoadAndDelete(e.Place()); !stale {
+	s.mu.Lock()
+	stale := s.stale[e.Place()]
+	delete(s.stale, e.Place())
+	s.mu.Unlock()
+	if !stale {
 		return nil
 	}
 	if err := s.count(e, e.Rmdir()); !errors.Is(err, unix.ENOTEMPTY) {
@@ -80,6 +86,9 @@ func (s *sweeper) count(e *walk.Entry, err error) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.swept.Add(e.Place().Path)
+	}
+	if errors.Is(err, unix.EBUSY) { // a mount point, seen through another mount
+		return nil
 	}
 	return err
 }

@@ -34,6 +34,12 @@ func (s *Sample) Add(path func() string) {
 	s.Paths = append(s.Paths, p)
 }
 
+// Merge adds the entries of other.
+func (s *Sample) Merge(other Sample) {
+	s.Count += other.Count
+	s.Paths = append(s.Paths, other.Paths[:min(len(other.Paths), maxPaths-len(s.Paths))]...)
+}
+
 func (s Sample) String() string {
 	quoted := make([]string, len(s.Paths), maxPaths+1)
 	for i, path := range s.Paths {

@@ -43,6 +43,9 @@ const (
 	ByHook Ender = "hook"
 )
 
+// MountedShim is where stepshimctl mounts the shim into a job's containers.
+const MountedShim = "/.stepshim/stepshim"
+
 // KeepHome is the value of --home that leaves HOME alone.
 const KeepHome = "keep"
 

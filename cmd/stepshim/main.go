@@ -1,0 +1,39 @@
+// Stepshim is an init and docker exec wrapper for CI jobs. It resets the umask,
+// gives each job its own HOME, and hands the job's outputs back to the runner.
+// Package stepshim/shim/job states the contract.
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"stepshim/shim/job"
+	"stepshim/shim/process"
+	"stepshim/shim/report"
+	"stepshim/shim/settings"
+	"stepshim/shim/version"
+)
+
+func main() {
+	s, err := parse()
+	switch {
+	case errors.Is(err, settings.ErrHelp):
+		fmt.Print(settings.Usage)
+	case errors.Is(err, settings.ErrVersion):
+		fmt.Println("stepshim version", version.Version)
+	case err != nil:
+		report.Log{}.Printf("%v", err)
+		os.Exit(process.StatusFailed)
+	default:
+		os.Exit(job.Run(s, os.Environ()))
+	}
+}
+
+func parse() (*settings.Settings, error) {
+	// It would let any caller chown and delete as its owner.
+	if os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() {
+		return nil, errors.New("refusing to run setuid or setgid; clear those bits with chmod ug-s")
+	}
+	return settings.Parse(os.Args[1:], os.Environ())
+}
