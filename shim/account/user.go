@@ -42,9 +42,9 @@ func (db Database) Lookup(ids inode.Owner) User {
 // the IDs that runner returns.
 //
 // Unlike Docker, it gives a UID with no entry the GID of the same number, since
-// root's group would undo much of the drop.
+// root's group would undo much of the drop. "UID:" asks for Docker's choice.
 func (db Database) Resolve(spec string, runner func() (inode.Owner, error)) (User, error) {
-	name, group, _ := strings.Cut(spec, ":")
+	name, group, hasColon := strings.Cut(spec, ":")
 	user, err := db.resolveUser(name, runner)
 	if err != nil {
 		return User{}, err
@@ -52,6 +52,8 @@ func (db Database) Resolve(spec string, runner func() (inode.Owner, error)) (Use
 	if group == "" {
 		if user.Listed {
 			user.Groups = db.groupsOf(user.Name)
+		} else if hasColon && name != "owner" {
+			user.GID = 0
 		}
 	} else if gid, ok := ParseID(group); ok {
 		user.GID = gid

@@ -46,6 +46,9 @@ const (
 // MountedShim is where stepshimctl mounts the shim into a job's containers.
 const MountedShim = "/.stepshim/stepshim"
 
+// MountedCache is where it mounts the cache.
+const MountedCache = "/.stepshim/cache"
+
 // KeepHome is the value of --home that leaves HOME alone.
 const KeepHome = "keep"
 
