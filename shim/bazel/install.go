@@ -24,6 +24,8 @@ import (
 const (
 	// InstallDir holds the install bases, in an output user root.
 	InstallDir = "install"
+	// CachedInstalls is their place in a cache entry.
+	CachedInstalls = "bazel/" + InstallDir
 	// RootPrefix starts the name of an output user root.
 	RootPrefix = "_bazel_"
 
@@ -38,8 +40,8 @@ const (
 // Every Bazel release has these at the top of its install base.
 var essentials = []string{"A-server.jar", "install_base_key", "process-wrapper"}
 
-// IsKey reports whether name is that of an install base.
-func IsKey(name string) bool {
+// isKey reports whether name is that of an install base.
+func isKey(name string) bool {
 	return len(name) == keyLength && strings.Trim(name, "0123456789abcdef") == ""
 }
 
@@ -51,6 +53,9 @@ func Damage(install inode.Dir, name string) string {
 }
 
 func examine(install inode.Dir, name string) (damage string, files int64) {
+	if !isKey(name) {
+		return "", 0
+	}
 	base, err := install.Open(name)
 	if err != nil {
 		return "", 0
@@ -104,9 +109,6 @@ func Repair(install inode.Dir, remember bool, tally *report.Tally, say func(path
 		if isAbandoned(install, name) {
 			remove.Whole(install, name, tally)
 		}
-		if !IsKey(name) {
-			continue
-		}
 		if damage, files := examine(install, name); damage != "" {
 			_ = unix.Unlinkat(install.FD, name+countSuffix, 0) // there may be none
 			remove.Whole(install, name, tally)
@@ -121,7 +123,7 @@ func Repair(install inode.Dir, remember bool, tally *report.Tally, say func(path
 // extracts to KEY.tmp.SUFFIX and renames that when it is complete.
 func isAbandoned(install inode.Dir, name string) bool {
 	key, _, extracting := strings.Cut(name, ".tmp.")
-	if !extracting || !IsKey(key) {
+	if !extracting || !isKey(key) {
 		return remove.IsTrash(name)
 	}
 	info, err := install.Stat(name)

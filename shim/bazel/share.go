@@ -27,7 +27,7 @@ func OutputUserRoot(userName string) string { return ".cache/bazel/" + RootPrefi
 // Installs opens the install bases of a cache entry, and creates their
 // directory if need be.
 func Installs(entry inode.Dir) (inode.Dir, error) {
-	return ensureAll(entry, "bazel/"+InstallDir, entry.Owner)
+	return ensureAll(entry, CachedInstalls, entry.Owner)
 }
 
 // Share links the parts of Bazel's default layout that jobs can share from
@@ -36,7 +36,7 @@ func Installs(entry inode.Dir) (inode.Dir, error) {
 func Share(entry, home inode.Dir, userName string) error {
 	root := OutputUserRoot(userName)
 	for _, link := range [][2]string{
-		{root + "/" + InstallDir, "bazel/" + InstallDir},
+		{root + "/" + InstallDir, CachedInstalls},
 		{root + "/cache", "bazel/repositories"},
 		{diskCacheLink, "bazel/disk"},
 	} {

@@ -38,6 +38,20 @@ type Tree struct {
 	// that already have the right owner and were changed since. On an
 	// ID-mapped mount, that is what root's files look like.
 	DisarmAfter inode.Time
+	// RootOnly leaves other users' entries, and also replaces root's group.
+	RootOnly bool
+}
+
+// ownerFor returns whose the entry should be. Its group alone does not keep the
+// runner from deleting it.
+func (t *Tree) ownerFor(info *inode.Info) inode.Owner {
+	switch uid := info.Owner.UID; {
+	case uid != t.To.UID && (uid == 0 || !t.RootOnly):
+		return t.To
+	case t.RootOnly && info.Owner.GID == 0:
+		return inode.Owner{UID: uid, GID: t.To.GID}
+	}
+	return info.Owner
 }
 
 // Options adjust a hand-back.
@@ -105,7 +119,7 @@ func Right(info *inode.Info, owner inode.Owner) bool {
 func (v *visitor) wants(info *inode.Info) (bool, error) {
 	t := &v.tree
 	switch {
-	case Right(info, t.To) && !v.mayBeArmed(info), v.Exclude[info.ID]:
+	case info.Owner == t.ownerFor(info) && Right(info, info.Owner) && !v.mayBeArmed(info), v.Exclude[info.ID]:
 		return false, nil
 	case info.Born == 0 && t.BornAfter != 0 && info.Changed >= t.BornAfter:
 		return false, errNoBirthTime
@@ -136,8 +150,8 @@ func (v *visitor) dir(_ walk.Place, dir *inode.File) error {
 	if dir.Perm()&0o700 != 0o700 {
 		modeErr = dir.Chmod(dir.Perm() | 0o700)
 	}
-	if dir.Owner.UID != v.tree.To.UID {
-		if err := dir.Chown(v.tree.To); err != nil {
+	if owner := v.tree.ownerFor(&dir.Info); dir.Owner != owner {
+		if err := dir.Chown(owner); err != nil {
 			return err
 		}
 	}
@@ -170,7 +184,7 @@ func (v *visitor) file(e *walk.Entry) error {
 }
 
 func (v *visitor) change(e *walk.Entry, f *inode.File) error {
-	owned := f.Owner.UID == v.tree.To.UID
+	owned := f.Owner == v.tree.ownerFor(&f.Info)
 	armed := isArmed(f)
 	switch {
 	case f.IsDir(): // took the place of a listed file
@@ -189,7 +203,7 @@ func (v *visitor) change(e *walk.Entry, f *inode.File) error {
 		}
 	}
 	if !owned {
-		if err := f.Chown(v.tree.To); err != nil {
+		if err := f.Chown(v.tree.ownerFor(&f.Info)); err != nil {
 			return err
 		}
 	}

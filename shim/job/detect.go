@@ -102,15 +102,13 @@ func isHostName(given, seen inode.Owner) bool {
 	return mapped && host == given.UID && seen.UID != given.UID
 }
 
-var systemDirs = []string{"/", "/bin", "/boot", "/dev", "/etc", "/home", "/lib", "/proc", "/run", "/sbin", "/sys", "/usr", "/usr/bin", "/usr/lib", "/usr/sbin", "/var"}
-
 // openNamed opens a directory that a setting names.
 func openNamed(path string) (inode.Dir, error) {
 	resolved, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return inode.Dir{}, cause(err)
 	}
-	if slices.Contains(systemDirs, resolved) {
+	if settings.IsSystemDir(resolved) {
 		return inode.Dir{}, fmt.Errorf("%s is the system's, not a job's", resolved)
 	}
 	dir, err := inode.OpenPath(resolved)
@@ -146,8 +144,12 @@ func (j *job) checkStorage() error {
 
 func (j *job) checkUnwiped(dir inode.Dir) error {
 	wiped := slices.Clone(j.layout.Trees)
-	if j.layout.Home != nil {
-		wiped = append(wiped, *j.layout.Home)
+	// These two are in the runner's temporary directory, under other names.
+	for _, path := range []string{ci.GitHubHome, ci.GitHubWorkflow} {
+		if alias, err := inode.OpenPath(path); err == nil {
+			alias.Close()
+			wiped = append(wiped, alias)
+		}
 	}
 	for _, t := range wiped {
 		// Of a workspace that is only a guess, nothing says that it is ever cleaned.

@@ -8,6 +8,7 @@ package workdir
 import (
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -46,10 +47,12 @@ func Pipeline(work, path string) string {
 }
 
 // JobTrees names the directories that a job writes.
-func JobTrees(pipeline string) []string {
+func JobTrees(pipelines ...string) []string {
 	names := []string{Temp, Actions, Tools}
-	if pipeline != "" && pipeline != Temp && pipeline != Actions && pipeline != Tools {
-		names = append(names, pipeline)
+	for _, name := range pipelines {
+		if name != "" && !slices.Contains(names, name) {
+			names = append(names, name)
+		}
 	}
 	return names
 }
