@@ -1,0 +1,116 @@
+package engine
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime/debug"
+	"slices"
+
+	cerrdefs "github.com/containerd/errdefs"
+	"github.com/moby/moby/api/pkg/stdcopy"
+	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/mount"
+	"github.com/moby/moby/client"
+)
+
+// A helper is a container that runs this very program as root, so that a user
+// who can reach Docker needs no sudo. Its image is empty and is made here.
+const (
+	helperImage = "stepshim-helper:empty"
+	helperLabel = "stepshim.helper"
+	// HelperProgram is where a helper has this program.
+	HelperProgram = "/.stepshim/stepshimctl"
+)
+
+// Helper describes a helper container.
+type Helper struct {
+	Args   []string
+	Mounts []mount.Mount
+	// Runtime is an OCI runtime, or "" for the default.
+	Runtime string
+}
+
+// Bind mounts path at the same path, so that messages read the same inside.
+func Bind(path string, readOnly bool) mount.Mount {
+	return mount.Mount{Type: mount.TypeBind, Source: path, Target: path, ReadOnly: readOnly}
+}
+
+// CreateHelper creates a helper, which is removed when it exits. It has no
+// network, and only the capabilities that work on files.
+func (e Engine) CreateHelper(ctx context.Context, h Helper) (id string, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return "", err
+	}
+	program := mount.Mount{Type: mount.TypeBind, Source: self, Target: HelperProgram, ReadOnly: true}
+	options := client.ContainerCreateOptions{
+		Config: &container.Config{
+			Image: helperImage, Entrypoint: []string{HelperProgram}, Cmd: h.Args, User: "0:0",
+			Labels: map[string]string{helperLabel: "true"}, NetworkDisabled: true,
+		},
+		HostConfig: &container.HostConfig{
+			Mounts: slices.Concat(libraries(), []mount.Mount{program}, h.Mounts), Runtime: h.Runtime,
+			AutoRemove: true, ReadonlyRootfs: true, NetworkMode: "none", UsernsMode: "host",
+			LogConfig: container.LogConfig{Type: "none"}, SecurityOpt: []string{"label=disable", "no-new-privileges"},
+			CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP"},
+		},
+	}
+	created, err := e.ContainerCreate(ctx, options)
+	if cerrdefs.IsNotFound(err) {
+		if err = e.importEmptyImage(ctx); err == nil {
+			created, err = e.ContainerCreate(ctx, options)
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("create a helper container: %w", err)
+	}
+	return created.ID, nil
+}
+
+// libraries lends the host's libc to a build that needs it, as a plain
+// `go install` makes one.
+func libraries() (mounts []mount.Mount) {
+	if build, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(build.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "1"}) {
+		return nil
+	}
+	for _, dir := range []string{"/lib", "/lib64", "/usr/lib", "/usr/lib64"} {
+		if _, err := os.Stat(dir); err == nil {
+			mounts = append(mounts, Bind(dir, true))
+		}
+	}
+	return mounts
+}
+
+func (e Engine) importEmptyImage(ctx context.Context) error {
+	emptyTar := bytes.NewReader(make([]byte, 1024))
+	progress, err := e.ImageImport(ctx, client.ImageImportSource{Source: emptyTar, SourceName: "-"}, helperImage, client.ImageImportOptions{})
+	if err != nil {
+		return err
+	}
+	_, err = io.Copy(io.Discard, progress)
+	return errors.Join(err, progress.Close())
+}
+
+// RunHelper runs a helper to its end, and returns its standard output. If this
+// process dies first, the helper still finishes.
+func (e Engine) RunHelper(ctx context.Context, h Helper, stderr io.Writer) ([]byte, error) {
+	id, err := e.CreateHelper(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	stream, err := e.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	if err == nil {
+		defer stream.Close()
+		_, err = e.ContainerStart(ctx, id, client.ContainerStartOptions{})
+	}
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("start a helper container: %w", err), e.Remove(ctx, id))
+	}
+	var stdout bytes.Buffer
+	_, err = stdcopy.StdCopy(&stdout, stderr, stream.Reader)
+	return stdout.Bytes(), err
+}
