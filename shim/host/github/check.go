@@ -1,0 +1,43 @@
+package github
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"stepshim/shim/host/files"
+	"stepshim/shim/host/runner"
+)
+
+// Check returns what keeps an installation from working. installed is false if there is none.
+func Check(r *runner.Runner) (config Config, installed bool, faults []string) {
+	l := LayoutOf(r.Dir)
+	config, err := l.Config()
+	if errors.Is(err, fs.ErrNotExist) {
+		return config, false, nil
+	}
+	_, noWrapper := exec.LookPath(filepath.Join(l.Bin(), "docker"))
+	_, noDocker := exec.LookPath(config.Docker)
+	for _, err := range []error{err, files.CheckShim(l.Shim()), noWrapper, noDocker} {
+		if err != nil {
+			faults = append(faults, err.Error())
+		}
+	}
+	path, source := r.Env.Get("PATH"), ".env"
+	if path == "" {
+		text, _ := os.ReadFile(r.Path(".path"))
+		path, source = string(text), ".path"
+	}
+	if !strings.HasPrefix(path, l.Bin()+":") {
+		faults = append(faults, "the docker wrapper is not first on the PATH in "+source)
+	}
+	for _, hook := range hookEvents {
+		if canHook(r) && r.Env.Get(hook[0]) != l.hook(hook[1]) {
+			faults = append(faults, hook[0]+" in .env is not stepshim's hook")
+		}
+	}
+	return config, true, faults
+}
