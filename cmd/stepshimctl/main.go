@@ -1,0 +1,23 @@
+// Stepshimctl is the host side of stepshim. Its installs give it two more
+// names, under which it stands in for docker and for runc.
+package main
+
+import (
+	"os"
+	"path/filepath"
+
+	"stepshim/shim/host/cli"
+	"stepshim/shim/host/oci"
+	"stepshim/shim/host/wrapper"
+)
+
+func main() {
+	run := cli.Main
+	switch filepath.Base(os.Args[0]) {
+	case "docker":
+		run = wrapper.Docker
+	case oci.Program:
+		run = oci.Main
+	}
+	os.Exit(run(os.Args[1:]))
+}
