@@ -24,6 +24,9 @@ type system struct {
 // GitHubHome is the HOME that GitHub's runner mounts into every container of a job.
 const GitHubHome = "/github/home"
 
+// GitHubWorkflow holds the event payload, and is mounted likewise.
+const GitHubWorkflow = "/github/workflow"
+
 // The first match wins.
 var systems = []system{
 	{ // a GitHub job container

@@ -48,6 +48,9 @@ func (j *job) findTrees() error {
 	}
 	if j.layout.RunnerErr == nil && !j.nested {
 		for _, dir := range j.layout.Trees {
+			if settings.IsSystemDir(dir.Path) { // a working directory can be anything
+				continue
+			}
 			t := tree{Tree: handback.Tree{Dir: dir, To: j.layout.Runner}}
 			if j.layout.Guessed {
 				t.BornAfter = j.start
