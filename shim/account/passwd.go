@@ -120,5 +120,7 @@ func (db Database) WithHome(user User, home string) string {
 	if text != "" && !strings.HasSuffix(text, "\n") {
 		text += "\n"
 	}
-	return text + user.Name + ":x:" + user.Owner.String() + "::" + home + ":/bin/sh\n"
+	// The entry outlasts the job, so it must not pass the job's group on to later ones.
+	ids := inode.Owner{UID: user.UID, GID: user.UID}
+	return text + user.Name + ":x:" + ids.String() + "::" + home + ":/bin/sh\n"
 }
