@@ -19,6 +19,9 @@ func (j *job) run() (status int, leftovers process.Set) {
 	case settings.Begin:
 		return 0, nil
 	case settings.Idle:
+		if j.dir != nil {
+			j.dir.Idle()
+		}
 		return process.StatusSignal + int(j.signals.Idle()), process.Everything
 	}
 	if sig := j.signals.Interrupted(); sig != 0 {

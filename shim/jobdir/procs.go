@@ -12,6 +12,7 @@ import (
 const (
 	keyProcesses = "processes" // a time, then PIDs that were the job's then
 	keyKeeper    = "keeper"    // what it holds, a time, its PID
+	keyIdle      = "idle"
 )
 
 // Track notes that processes, and whatever they start, are the job's.
@@ -31,6 +32,9 @@ func isSame(p process.Process, noted, pid string) bool {
 	return strconv.Itoa(p.PID) == pid && p.Started <= ticks
 }
 
+// Idle notes that the shim that holds the job runs no command of its own.
+func (d *Dir) Idle() { _ = d.State.Add(keyIdle) } // without it, finish finds less
+
 // Includes returns a test for the job's processes: those that were tracked,
 // and those that carry [Variable], which finds a daemon whose step was killed.
 func (d *Dir) Includes() func(process.Process) bool {
@@ -39,6 +43,8 @@ func (d *Dir) Includes() func(process.Process) bool {
 		tracked[line[1]] = line[0]
 	}
 	mounts := container.Namespace("mnt")
+	// The command of a whole job carries the variable too, and is no step.
+	onlySteps := !d.Whole() || d.State.Has(keyIdle)
 	return func(p process.Process) bool {
 		pid := strconv.Itoa(p.PID)
 		if noted, ok := tracked[pid]; ok && isSame(p, noted, pid) && (d.Trusted() || d.isOwners(p)) {
@@ -46,7 +52,7 @@ func (d *Dir) Includes() func(process.Process) bool {
 		}
 		// With --pid=host, other containers have a directory of the same path.
 		var ns unix.Stat_t
-		return !d.Whole() && p.Env().Get(Variable) == d.Path && unix.Stat(p.Path("ns/mnt"), &ns) == nil && ns.Ino == mounts
+		return onlySteps && p.Env().Get(Variable) == d.Path && unix.Stat(p.Path("ns/mnt"), &ns) == nil && ns.Ino == mounts
 	}
 }
 
