@@ -15,10 +15,12 @@ const aclAttr = "system.posix_acl_access"
 
 // Claim gives dir to user, with mode 0700. If guest is not nil, that UID keeps
 // full access through an ACL, which is set first: at no instant is the guest
-// locked out, and where ACLs do not work nothing changes hands.
+// locked out. Where ACLs do not work, dir goes to the guest instead.
 func Claim(dir *inode.Dir, user inode.Owner, guest *uint32) error {
 	if guest != nil && *guest != user.UID {
-		if err := Admit(dir, *guest); err != nil {
+		if err := Admit(dir, *guest); errors.Is(err, unix.ENOTSUP) {
+			return Claim(dir, inode.Owner{UID: *guest, GID: dir.Owner.GID}, nil)
+		} else if err != nil {
 			return err
 		}
 		return inode.PathError("chown", dir.Path, dir.Chown(user))

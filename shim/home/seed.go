@@ -130,11 +130,17 @@ func (s *seeder) copyDir(to inode.Dir, rel string, mode uint32) error {
 	if info, err := to.Stat(name); err == nil && !info.IsDir() {
 		return nil
 	}
+	if s.Guest != nil { // a kill before the ACL is set must not lock the guest out
+		mode = 0o755
+	}
 	dir, err := to.Ensure(name, mode&0o755|0o700)
 	if err != nil {
 		return err
 	}
 	defer dir.Close()
+	if dir.Mount != to.Mount { // the user's, and not the job's to fill
+		return nil
+	}
 	s.queue = append(s.queue, rel)
 	if s.Guest != nil {
 		return Claim(&dir, s.User, s.Guest)

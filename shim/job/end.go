@@ -178,7 +178,7 @@ func (j *job) excluded() map[inode.ID]bool {
 			ids[info.ID] = true
 		}
 	}
-	if j.layout.Home != nil && j.Home != settings.KeepHome {
+	if j.layout.Home != nil && j.Home == "" {
 		ids[j.layout.Home.ID] = true
 	}
 	return ids

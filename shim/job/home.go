@@ -42,7 +42,10 @@ func (j *job) prepareHome() error {
 		}
 		old = nil
 	}
-	seed := home.Seed{User: j.user.Owner, Guest: j.homeGuest(), WorkingDir: j.cwd}
+	seed := home.Seed{User: j.user.Owner, WorkingDir: j.cwd}
+	if j.home == j.layout.Home {
+		seed.Guest = j.homeGuest()
+	}
 	for _, path := range old {
 		err = errors.Join(err, seed.Fill(*j.home, path))
 	}
@@ -88,7 +91,11 @@ func (j *job) chooseHome() (isNew bool, err error) {
 	case j.Home == settings.KeepHome:
 		return false, nil
 	case j.usesRunnersHome():
-		if isNew, err = j.claimRunnersHome(); j.canWrite(j.layout.Home.File) {
+		if isNew, err = j.claimRunnersHome(); errors.Is(err, unix.EPERM) {
+			j.warnOnce("%s stays the runner's: %v. Cure: give the container CAP_CHOWN and CAP_FOWNER.", ci.GitHubHome, err)
+			err = nil
+		}
+		if j.canWrite(j.layout.Home.File) {
 			j.home = j.layout.Home
 			return isNew, err
 		}
@@ -151,7 +158,7 @@ func (j *job) takeOver(dir *inode.Dir) {
 // the host will end the job, a HOME that it could not list would stop all its
 // later wipes.
 func (j *job) homeGuest() *uint32 {
-	if !j.usesRunnersHome() || j.EndedBy == settings.ByHost || j.EndedBy == settings.ByHook || j.layout.RunnerErr != nil {
+	if j.EndedBy == settings.ByHost || j.EndedBy == settings.ByHook || j.layout.RunnerErr != nil {
 		return nil
 	}
 	return &j.layout.Runner.UID
@@ -173,11 +180,9 @@ func (j *job) claimRunnersHome() (isNew bool, err error) {
 		return true, err
 	}
 	j.visiting = j.isAction() && j.layout.RunnerErr == nil
-	lent := j.visiting && dir.Perm() == 0o700 // by an earlier action
-	if err = home.Claim(dir, j.user.Owner, j.homeGuest()); errors.Is(err, unix.ENOTSUP) {
-		return true, home.Claim(dir, j.layout.Runner, nil)
-	}
-	if err == nil && (lent || self == 0 && j.user.UID != 0) {
+	lent := unclaimed && dir.Owner.UID != j.user.UID && dir.Perm() == 0o700 // to the runner, by an earlier action
+	err = home.Claim(dir, j.user.Owner, j.homeGuest())
+	if err == nil && dir.Owner.UID == j.user.UID && (lent || self == 0 && j.user.UID != 0) {
 		j.takeOver(dir)
 	}
 	return true, err
