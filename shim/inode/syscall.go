@@ -58,6 +58,13 @@ func Unlink(dirfd int, name Name, flags int) error {
 	}
 }
 
+// Settle waits for a link, unlink or rename that is under way in dirfd. Those
+// change an inode before they change its name, and a lookup takes no lock. A
+// rename of a name to itself takes the directory's, and does nothing else.
+func Settle(dirfd int, name Name) {
+	_, _, _ = unix.RawSyscall6(unix.SYS_RENAMEAT2, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), 0, 0)
+}
+
 // Getdents is getdents64(2).
 func Getdents(fd int, buf []byte) (int, error) {
 	for {

@@ -35,10 +35,14 @@ func (e Env) Get(name string) string {
 	return value
 }
 
-// Set gives name one value.
+// Set gives name one value. A variable that exists keeps its place.
 func (e *Env) Set(name, value string) {
+	i := slices.IndexFunc(*e, defines(name))
+	if i < 0 {
+		i = len(*e)
+	}
 	e.Unset(name)
-	*e = append(*e, name+"="+value)
+	*e = slices.Insert(*e, i, name+"="+value)
 }
 
 // Default sets name unless it has a value.

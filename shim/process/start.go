@@ -1,10 +1,10 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/inode"
+	"stepshim/shim/threads"
 )
 
 // Exit statuses, as shells and docker run use them.
@@ -71,6 +72,7 @@ func (s *Signals) Start(cmd Command) (*Child, *StartError) {
 	}
 	pid, err := spawn(cmd, attr)
 	s.catchIgnored()
+	threads.Narrow()
 	// The shim is in the background now, and must still be able to write.
 	if tty >= 0 {
 		setAction(unix.SIGTTOU, sigaction{handler: sigIgnore})
@@ -93,19 +95,27 @@ func (s *Signals) Start(cmd Command) (*Child, *StartError) {
 func spawn(cmd Command, attr *syscall.ProcAttr) (int, error) {
 	failure := error(unix.ENOENT)
 	for _, path := range candidates(cmd.Args[0], cmd.Env) {
-		if err := unix.Access(path, unix.F_OK); errors.Is(err, fs.ErrNotExist) || errors.Is(err, unix.ENOTDIR) {
-			continue
-		}
-		pid, err := syscall.ForkExec(path, cmd.Args, attr)
-		if errors.Is(err, unix.ENOEXEC) && isText(path) {
-			pid, err = syscall.ForkExec("/bin/sh", append([]string{"sh", "--", path}, cmd.Args[1:]...), attr)
-		}
-		if !errors.Is(err, unix.EACCES) {
+		pid, err := forkExec(path, cmd.Args, attr)
+		switch {
+		case !errors.Is(err, unix.EACCES) && !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.ENOTDIR):
 			return pid, err
+		case !errors.Is(failure, unix.EACCES):
+			failure = err
 		}
-		failure = err
 	}
 	return 0, failure
+}
+
+func forkExec(path string, args []string, attr *syscall.ProcAttr) (int, error) {
+	// A look is cheaper than a fork that fails.
+	if err := unix.Access(path, unix.F_OK); errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {
+		return 0, err
+	}
+	pid, err := syscall.ForkExec(path, args, attr)
+	if errors.Is(err, unix.ENOEXEC) && isText(path) {
+		return syscall.ForkExec("/bin/sh", append([]string{"sh", "--", path}, args[1:]...), attr)
+	}
+	return pid, err
 }
 
 // isText keeps a program for another processor from being read as a script.
@@ -125,7 +135,7 @@ func candidates(name string, env Env) []string {
 	}
 	paths := strings.Split(search, ":")
 	for i, dir := range paths {
-		paths[i] = filepath.Join(dir, name)
+		paths[i] = cmp.Or(dir, ".") + "/" + name // not cleaned: ".." may follow a link
 	}
 	return paths
 }

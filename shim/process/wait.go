@@ -105,6 +105,15 @@ func (c *Child) reap() (status int, ended bool) {
 	}
 }
 
+// stoppedByTerminal reports whether sig is likely the terminal's: Ctrl-Z in the
+// foreground, or its answer to a use from the background.
+func (c *Child) stoppedByTerminal(sig unix.Signal) bool {
+	if sig == unix.SIGTSTP {
+		return c.terminal.heldBy(c.PID)
+	}
+	return c.terminal >= 0 && !c.terminal.heldBy(c.PID) && !c.terminal.isOurs()
+}
+
 // stopAlong shows the shell above that its job has stopped. Where there is no
 // such shell the kernel discards the signal, as it would have for the bare
 // command, and the command goes on.
@@ -116,7 +125,7 @@ func (c *Child) stopAlong(sig unix.Signal) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	old := setAction(sig, sigaction{handler: sigIgnore})
-	if c.terminal.heldBy(c.PID) { // the key was meant for the rest of our pipeline too
+	if c.stoppedByTerminal(sig) { // that was meant for the rest of our pipeline too
 		_ = unix.Kill(0, sig)
 	}
 	setAction(sig, sigaction{handler: sigDefault})

@@ -54,10 +54,10 @@ var ErrMount = errors.New("is a mount point")
 
 // Entry is a name in an open directory.
 type Entry struct {
+	walk   *walker
 	parent *node
 	dirfd  int
 	name   inode.Name
-	mount  uint64
 
 	// Hint is the visitor's own. It is false for the first file of a batch
 	// and then keeps its value from one file to the next.
@@ -71,20 +71,10 @@ func (e *Entry) Place() Place { return Place{e.parent, e.name.String()} }
 // [Entry.Pin] before a change.
 func (e *Entry) Stat() (inode.Info, error) {
 	info, err := inode.Stat(e.dirfd, e.name)
-	if err == nil && info.Mount != 0 && info.Mount != e.mount {
+	if err == nil && info.Mount != 0 && info.Mount != e.walk.mount {
 		err = ErrMount
 	}
 	return info, err
-}
-
-// Pin holds the entry. The caller closes it.
-func (e *Entry) Pin() (inode.File, error) {
-	f, err := inode.Pin(e.dirfd, e.name)
-	if err == nil && f.Mount != e.mount {
-		f.Close()
-		err = ErrMount
-	}
-	return f, err
 }
 
 // Unlink removes an entry that is not a directory.

@@ -22,7 +22,7 @@ func (w *walker) enter(parent *node, parentFD int, name string) (child *node, fd
 		}
 	}
 	if errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP) { // replaced since it was listed
-		err = w.File(&Entry{parent: parent, dirfd: parentFD, name: cname, mount: w.mount})
+		err = w.File(&Entry{walk: w, parent: parent, dirfd: parentFD, name: cname})
 		w.report(place, err)
 		return nil, -1, false
 	}
@@ -41,6 +41,9 @@ func (w *walker) enter(parent *node, parentFD int, name string) (child *node, fd
 // dir's own, or with reopen a new one.
 func (w *walker) admit(place Place, dir inode.File, reopen bool) (fd int, ok bool) {
 	if dir.Mount != w.mount {
+		if w.Mounted != nil {
+			w.Mounted(place)
+		}
 		return -1, false
 	}
 	visited := w.Dir(place, &dir)
@@ -60,7 +63,7 @@ func (w *walker) admit(place Place, dir inode.File, reopen bool) (fd int, ok boo
 
 func (w *walker) visitFiles(dir *node, fd int, r *reader) {
 	e := &r.entry
-	*e = Entry{parent: dir, dirfd: fd, mount: w.mount}
+	*e = Entry{walk: w, parent: dir, dirfd: fd}
 	for _, file := range r.files {
 		e.name = r.name(file)
 		if err := w.File(e); err != nil {
@@ -71,7 +74,7 @@ func (w *walker) visitFiles(dir *node, fd int, r *reader) {
 
 func (w *walker) leave(dir *node, parentFD int) {
 	if w.Leave != nil {
-		w.report(dir.place(), w.Leave(&Entry{parent: dir.parent, dirfd: parentFD, name: inode.NameOf(dir.name), mount: w.mount}))
+		w.report(dir.place(), w.Leave(&Entry{walk: w, parent: dir.parent, dirfd: parentFD, name: inode.NameOf(dir.name)}))
 	}
 }
 

@@ -12,12 +12,12 @@ package walk
 
 import (
 	"errors"
-	"runtime"
 	"sync"
 
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/inode"
+	"stepshim/shim/threads"
 )
 
 // Visitor says what to do with each entry. Its functions are called from
@@ -32,6 +32,8 @@ type Visitor struct {
 	// Leave, if set, is called for a directory after its entries. It is not
 	// called for the root.
 	Leave func(*Entry) error
+	// Mounted, if set, is called for a directory that another mount covers.
+	Mounted func(Place)
 	// Fail receives every error.
 	Fail func(Place, error)
 }
@@ -69,6 +71,7 @@ type openDir struct {
 type walker struct {
 	Visitor
 	mount uint64
+	began inode.Time
 
 	mu      sync.Mutex
 	wake    sync.Cond
@@ -76,13 +79,14 @@ type walker struct {
 	spare   int    // directories that may still be held open
 	idle    int
 	reserve int // workers that may still be started
+	widened bool
 	done    bool
 	workers sync.WaitGroup
 }
 
 // Walk visits root and everything beneath it. It leaves root open.
 func Walk(root inode.Dir, v Visitor) {
-	w := &walker{Visitor: v, mount: root.Mount}
+	w := &walker{Visitor: v, mount: root.Mount, began: inode.Now()}
 	w.wake.L = &w.mu
 	w.reserve, w.spare = budget()
 	top := &node{name: root.Path, ino: root.Ino}
@@ -104,7 +108,7 @@ func budget() (workers, directories int) {
 	limit := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	free := max(int(min(limit.Cur, 4096))-descriptorsReserved, 0)
-	workers = min(runtime.GOMAXPROCS(0)-1, maxWorkers-1, free/(4*descriptorsPerWorker))
+	workers = min(maxWorkers-1, free/(4*descriptorsPerWorker))
 	return workers, min(free/2, maxOpen)
 }
 
@@ -191,6 +195,15 @@ func (w *walker) offer(dir *openDir, subdirs []string, more bool) {
 	if w.idle > 0 {
 		w.wake.Broadcast()
 	} else if w.reserve > 0 && (more || len(w.tasks) >= backlog) {
+		w.hire()
+	}
+}
+
+func (w *walker) hire() {
+	if !w.widened {
+		w.widened, w.reserve = true, threads.Widen(w.reserve+1)-1
+	}
+	if w.reserve > 0 {
 		w.reserve--
 		w.workers.Go(w.work)
 	}
