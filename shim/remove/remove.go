@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -48,23 +49,47 @@ func SetAside(parent inode.Dir, name string) string {
 // whole or not at all. What someone mounted beneath it stays, with the
 // directories that lead there, and is no failure.
 func Contents(dir inode.Dir, tally *report.Tally) {
-	names, err := dir.Names()
-	tally.AddPath(action, dir.Path, err)
+	names := removeFiles(dir, tally)
+	trash := make([]string, len(names))
 	for i, name := range names {
-		if err := inode.Unlink(dir.FD, inode.NameOf(name), 0); errors.Is(err, unix.EISDIR) {
-			names[i] = SetAside(dir, name)
-		}
+		trash[i] = SetAside(dir, name)
 	}
-	for _, name := range names {
+	for i, name := range names {
 		var mounted atomic.Bool
-		tree(dir, name, func(path func() string, err error) {
+		tree(dir, trash[i], func(path func() string, err error) {
 			if errors.Is(err, unix.EBUSY) {
 				mounted.Store(true)
 			} else if !mounted.Load() || !errors.Is(err, unix.ENOTEMPTY) {
 				tally.Add(action, path, err)
 			}
 		})
+		if mounted.Load() { // the mount has moved along
+			tally.AddPath("put back", dir.Join(name), unix.Renameat(dir.FD, trash[i], dir.FD, name))
+		}
 	}
+}
+
+// removeFiles unlinks the files of dir itself, and returns its subdirectories.
+func removeFiles(dir inode.Dir, tally *report.Tally) (subdirs []string) {
+	var mu sync.Mutex
+	walk.Walk(dir, walk.Visitor{
+		Dir: func(p walk.Place, _ *inode.File) error {
+			if p.IsRoot() {
+				return nil
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			subdirs = append(subdirs, p.Name())
+			return walk.ErrSkip
+		},
+		File: (*walk.Entry).Unlink,
+		Fail: func(p walk.Place, err error) {
+			if !errors.Is(err, unix.EBUSY) {
+				tally.Add(action, p.Path, err)
+			}
+		},
+	})
+	return subdirs
 }
 
 // Tree removes name from parent, in place. A missing name is not a failure.
@@ -101,10 +126,11 @@ func removeOnce(parent inode.Dir, name string, fail failFunc) error {
 		return unlessGone(inode.Unlink(parent.FD, cname, 0))
 	}
 	walk.Walk(inode.Dir{File: top, Path: parent.Join(name)}, walk.Visitor{
-		Dir:   func(_ walk.Place, dir *inode.File) error { unlock(dir); return nil },
-		File:  (*walk.Entry).Unlink,
-		Leave: (*walk.Entry).Rmdir,
-		Fail:  func(p walk.Place, err error) { fail(p.Path, err) },
+		Dir:     func(_ walk.Place, dir *inode.File) error { unlock(dir); return nil },
+		File:    (*walk.Entry).Unlink,
+		Leave:   (*walk.Entry).Rmdir,
+		Mounted: func(p walk.Place) { fail(p.Path, unix.EBUSY) },
+		Fail:    func(p walk.Place, err error) { fail(p.Path, err) },
 	})
 	return unlessGone(inode.Unlink(parent.FD, cname, unix.AT_REMOVEDIR))
 }

@@ -38,8 +38,9 @@ func (l Log) Warnf(format string, args ...any) {
 // write avoids os.Stderr, which ends the program when its reader has gone.
 func write(line string) { _ = inode.WriteAll(unix.Stderr, []byte(line+"\n")) }
 
-// Text escapes whatever in s is not printable. It also breaks up "##[", which
-// GitHub's runner takes for a command anywhere in a line.
+// Text escapes whatever in s is not printable. It also breaks up "##", since
+// GitHub's runner takes "##[" for a command anywhere in a line, and Azure's
+// agent "##vso[".
 func Text(s string) string {
 	var b strings.Builder
 	for len(s) > 0 {
@@ -52,5 +53,5 @@ func Text(s string) string {
 		}
 		s = s[size:]
 	}
-	return strings.ReplaceAll(b.String(), "##[", `#\x23[`)
+	return strings.ReplaceAll(b.String(), "##", `#\x23`)
 }
