@@ -1,0 +1,56 @@
+package init_test
+
+import (
+	"fmt"
+	"os"
+	"strconv"
+	"testing"
+
+	"stepshim/test/lab"
+	"stepshim/test/shield"
+)
+
+// pidsCgroup makes a cgroup with the pids controller, of either version.
+func pidsCgroup(t *testing.T) string {
+	top := "/sys/fs/cgroup/pids" + shield.Cgroup()
+	_, err := os.Stat("/sys/fs/cgroup/cgroup.controllers")
+	unified := err == nil
+	if unified {
+		top = "/sys/fs/cgroup" + shield.Cgroup()
+	}
+	check(t, os.MkdirAll(top, 0o755))
+	if unified {
+		check(t, os.WriteFile(top+"/cgroup.subtree_control", []byte("+pids"), 0))
+	}
+	dir, err := os.MkdirTemp(top, "")
+	check(t, err)
+	return dir
+}
+
+// A Go program dies if it cannot start a thread. GOMAXPROCS stands in for a large machine.
+func TestCleanUpSurvivesAFullPidsMax(t *testing.T) {
+	each(t, []place{ordinary, asPID1, step}, func(t *testing.T, p place) {
+		for _, room := range []int{0, 3, 9, 100} {
+			tree, cgroup := lab.Dir(t, lab.UID), pidsCgroup(t)
+			lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: 3000, RootShare: 1})
+			cmd := p.with("--output "+tree).script(t, "echo ready; read -r; exit 3")
+			cmd.Env = append(cmd.Env, "GOMAXPROCS=32", "GOGC=1")
+			input, err := cmd.StdinPipe()
+			check(t, err)
+			proc := ready(t, cmd)
+			confine(t, cgroup, proc.Cmd.Process.Pid, room)
+			input.Close()
+			if got, wrong := proc.Wait(), lab.NotHandedBack(t, tree, lab.UID); got.Status != 3 || len(wrong) > 0 {
+				t.Errorf("room for %d threads: %d entries not handed back; %.200s", room, len(wrong), got)
+			}
+		}
+	})
+}
+
+// confine moves a process into cgroup, and lets it start only room more threads.
+func confine(t *testing.T, cgroup string, pid, room int) {
+	check(t, os.WriteFile(cgroup+"/cgroup.procs", []byte(strconv.Itoa(pid)), 0))
+	threads, err := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
+	check(t, err)
+	check(t, os.WriteFile(cgroup+"/pids.max", []byte(strconv.Itoa(len(threads)+room)), 0))
+}

@@ -1,0 +1,120 @@
+package init_test
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"stepshim/test/lab"
+)
+
+// forwarded lists the signals that package process promises to pass on.
+func forwarded() (signals []syscall.Signal) {
+	kept := []syscall.Signal{
+		syscall.SIGKILL, syscall.SIGSTOP, syscall.SIGCHLD, syscall.SIGURG, 32, 33,
+		syscall.SIGILL, syscall.SIGTRAP, syscall.SIGBUS, syscall.SIGFPE, syscall.SIGSEGV, syscall.SIGSYS,
+	}
+	for sig := syscall.Signal(1); sig <= 64; sig++ {
+		if !slices.Contains(kept, sig) {
+			signals = append(signals, sig)
+		}
+	}
+	return signals
+}
+
+// forwardsEach checks each signal against a trap. The shell's read times out, since it can miss a
+// trap that comes just before it blocks.
+func forwardsEach(t *testing.T, p place, signals []syscall.Signal) {
+	var script strings.Builder
+	for _, sig := range signals {
+		fmt.Fprintf(&script, "trap 'echo got %d.' %[1]d\n", sig)
+	}
+	cmd := p.script(t, script.String()+"echo ready; until read -rt 0.01; do :; done; exit 5")
+	input, err := cmd.StdinPipe()
+	check(t, err)
+	proc := ready(t, cmd)
+	expected := "ready\n"
+	for _, sig := range signals {
+		proc.Signal(sig)
+		expected += proc.WaitLine(fmt.Sprintf("got %d.", sig)) + "\n"
+	}
+	fmt.Fprintln(input)
+	want(t, proc.Wait(), lab.Result{Stdout: expected, Status: 5})
+}
+
+func TestEverySignalIsForwarded(t *testing.T) {
+	each(t, []place{bare, ordinary, asPID1, nested, step}, func(t *testing.T, p place) { forwardsEach(t, p, forwarded()) })
+	forwardsEach(t, underTini, []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGPROF, 34, 64})
+}
+
+func TestRealTimeSignalsDoNotMerge(t *testing.T) {
+	const sent = 500
+	each(t, append([]place{bare}, everywhere...), func(t *testing.T, p place) {
+		proc := ready(t, p.command(t, "env", "--block-signal=40,41", self(t), "probe", "queue"))
+		for range sent {
+			proc.Signal(sigCounted)
+		}
+		proc.Signal(sigLast)
+		want(t, proc.Wait(), lab.Result{Stdout: fmt.Sprintln("ready\ncounted", sent)})
+	})
+}
+
+func TestCommandThatHandlesAnIgnoredSignalGetsIt(t *testing.T) {
+	each(t, []place{bare, ordinary, nested}, func(t *testing.T, p place) {
+		proc := ready(t, p.after("nohup").command(t, "env", "--default-signal=HUP", "sh", "-c", "echo ready; exec sleep 100"))
+		proc.Signal(syscall.SIGHUP)
+		want(t, proc.Wait(), lab.Result{Stdout: "ready\n", Status: 129})
+	})
+}
+
+// A shell runs no trap while its foreground command runs, so this goes on only once a signal has
+// reached the whole group.
+const shellOverSleep = `trap 'echo shell' USR1; sh -c 'echo ready $$; exec sleep 100'; echo status $?`
+
+func TestSignalReachesTheGroup(t *testing.T) {
+	each(t, everywhere, func(t *testing.T, p place) {
+		proc := ready(t, p.script(t, shellOverSleep))
+		proc.Signal(syscall.SIGUSR1)
+		proc.WaitLine("status 138")
+		for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+			proc := ready(t, p.script(t, shellOverSleep))
+			if proc.Signal(sig); proc.Wait().Status != 128+int(sig) {
+				t.Errorf("after %v: %v", sig, proc.Wait())
+			}
+		}
+	})
+}
+
+func TestSignalChildSparesTheGroup(t *testing.T) {
+	const script = `trap 'kill -TERM $!; wait $!; exit $?' USR1; sh -c 'echo ready; exec sleep 100' & wait`
+	each(t, everywhere, func(t *testing.T, p place) {
+		proc := ready(t, p.with("--signal-child").script(t, script))
+		if proc.Signal(syscall.SIGUSR1); proc.Wait().Status != 128+int(syscall.SIGTERM) {
+			t.Errorf("sleep did not live until the shell's TERM: %v", proc.Wait())
+		}
+	})
+}
+
+func TestArm64ForwardsSignals(t *testing.T) {
+	binary := lab.Dir(t, 0) + "/stepshim"
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-o", binary, "stepshim/cmd/stepshim")
+	build.Env = append(os.Environ(), "GOARCH=arm64", "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	emulated := place{line: "qemu-aarch64-static " + binary + " --"}
+	// The emulator renumbers real-time signals on the way in and out: the shim would see these as 32 and 33.
+	forwardsEach(t, emulated, slices.DeleteFunc(forwarded(), func(sig syscall.Signal) bool { return sig == 34 || sig == 35 }))
+
+	tree := lab.Dir(t, lab.UID)
+	lab.Generate(t, tree, lab.TreeOptions{Shape: lab.BazelOutput, Entries: 2000, RootShare: 1})
+	emulated.line = strings.TrimSuffix(emulated.line, "--") + "--output " + tree + " --"
+	want(t, lab.Run(t, emulated.script(t, "kill -TERM $$")), lab.Result{Status: 143})
+	if wrong := lab.NotHandedBack(t, tree, lab.UID); len(wrong) > 0 {
+		t.Errorf("not handed back: %d entries, such as %s", len(wrong), wrong[0])
+	}
+}
