@@ -1,0 +1,89 @@
+package main
+
+import (
+	"fmt"
+	"os/exec"
+	"strconv"
+
+	"stepshim/test/lab"
+)
+
+func init() { register(20, "handback", printHandBack) }
+
+const (
+	chown     = "`chown -hR`"
+	chownFrom = "`chown -hR --from`"
+	find      = "`find -exec chown`"
+	bareWalk  = "Bare walk"
+)
+
+var newShares = []int{0, 1, 100}
+
+func raceHandBack(t lab.T, f *forest) map[int]map[string]result {
+	tree, uid := f.peek(), strconv.Itoa(lab.UID)
+	owner := uid + ":" + uid
+	commands := [][]string{
+		{shim, lab.Shim(t), "--strict", "--home", lab.Dir(t, 0), "--output", tree, "--", "/bin/true"},
+		{chown, "chown", "-hR", owner, tree},
+		{chownFrom, "chown", "-hR", "--from=0", owner, tree},
+		{find, "find", tree, "!", "-uid", uid, "-exec", "chown", "-h", owner, "{}", "+"},
+		{bareWalk, tool(t, "barewalk"), uid, tree, "0"},
+	}
+	results := map[int]map[string]result{}
+	// The tree starts as root's, and each check also prepares the next run.
+	for _, share := range []int{100, 1, 0} {
+		if share != 100 {
+			reset(t, f, share)
+		}
+		var contenders []contender
+		for _, command := range commands {
+			if name := command[0]; f.huge() && (name == bareWalk || share == 100 && name != shim && name != chown) {
+				continue
+			}
+			contenders = append(contenders, contender{command[0], func() result {
+				r := timed(t, command[1], command[2:]...)
+				if share > 0 { // else there was nothing to do
+					if left := reset(t, f, share); left > 0 {
+						r.err = fmt.Errorf("%d entries are still root's", left)
+					}
+				}
+				return r
+			}})
+		}
+		results[share] = race(f.rounds(), contenders...)
+		check(t, results[share][shim].err)
+	}
+	return results
+}
+
+// reset gives root a share of the tree, and returns how many entries were not the runner's before.
+func reset(t lab.T, f *forest, share int) (wrong int) {
+	var seen int
+	output := lab.Start(t, exec.Command(tool(t, "barewalk"), strconv.Itoa(lab.UID), f.peek(), strconv.Itoa(share))).Must()
+	if _, err := fmt.Sscan(output, &seen, &wrong); err != nil || seen != f.options.Entries {
+		t.Fatalf("the tree has %d entries, not %d: %v", seen, f.options.Entries, err)
+	}
+	return wrong
+}
+
+func printHandBack(t lab.T) {
+	cases := survey(t)
+	table("Hand-back", "Milliseconds, with a warm cache. stepshim's are for a whole job that runs `/bin/true`. "+
+		"With up to 1% new, the targets are 3x `chown -hR` and 2x the better of the two tuned peers; with all new, 1.5x `chown -hR`. "+
+		"The bare walk is parallel too, and has no safety checks.",
+		"Shape", "Entries", "New", shim, chown, chownFrom, find, bareWalk, "Against chown", "Against the best tuned", "Peak MB")
+	for _, c := range cases {
+		for _, share := range newShares {
+			r, chownTarget, tunedTarget := c.handBack[share], 3.0, 2.0
+			if share == 100 {
+				chownTarget, tunedTarget = 1.5, 0
+			}
+			tuned := r[chownFrom]
+			if r[find].err == nil && r[find].time < tuned.time {
+				tuned = r[find]
+			}
+			row(string(c.shape), count(c.entries), fmt.Sprint(share, "%"), r[shim].String(), r[chown].String(), r[chownFrom].String(), r[find].String(),
+				r[bareWalk].String(), ratio(r[shim], r[chown], chownTarget), ratio(r[shim], tuned, tunedTarget), r[shim].megabytes())
+		}
+	}
+}
