@@ -29,7 +29,7 @@ func TestResolve(t *testing.T) {
 		"owner":    {"user500", "500:600", []uint32{600}},
 	} {
 		got, err := sample.Resolve(spec, runner)
-		if err != nil || got.Name != want.name || got.Owner.String() != want.ids || !slices.Equal(got.Groups, want.groups) {
+		if err != nil || got.Name != want.name || got.String() != want.ids || !slices.Equal(got.Groups, want.groups) {
 			t.Errorf("%s: got %+v, %v; want %+v", spec, got, err, want)
 		}
 	}
