@@ -36,9 +36,6 @@ func (l *Layout) repositories(cwd string) []string {
 			paths = append(paths, dir)
 		}
 	}
-	if isRepository(l.Workspace) {
-		return paths
-	}
 	workspace, err := inode.OpenPath(l.Workspace)
 	if err != nil {
 		return paths
