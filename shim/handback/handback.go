@@ -119,7 +119,7 @@ func Right(info *inode.Info, owner inode.Owner) bool {
 func (v *visitor) wants(info *inode.Info) (bool, error) {
 	t := &v.tree
 	switch {
-	case info.Owner == t.ownerFor(info) && Right(info, info.Owner) && !v.mayBeArmed(info), v.Exclude[info.ID]:
+	case info.Owner == t.ownerFor(info) && (t.RootOnly || Right(info, info.Owner)) && !v.mayBeArmed(info), v.Exclude[info.ID]:
 		return false, nil
 	case info.Born == 0 && t.BornAfter != 0 && info.Changed >= t.BornAfter:
 		return false, errNoBirthTime
