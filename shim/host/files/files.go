@@ -58,7 +58,7 @@ func (e *Editor) Write(path string, content []byte, mode fs.FileMode) error {
 	if e.announce("write", path); e.DryRun {
 		return nil
 	}
-	return renameio.WriteFile(path, content, mode, renameio.WithStaticPermissions(mode), renameio.WithTempDir(filepath.Dir(path)))
+	return replace(path, content, nil, renameio.WithStaticPermissions(mode))
 }
 
 // WriteJSON is Write for a value.
@@ -109,19 +109,23 @@ func (e *Editor) Edit(path, content string) error {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
-	return replace(path, content)
+	var owner *inode.Owner
+	if info, err := inode.StatPath(path); err == nil {
+		owner = &info.Owner
+	}
+	return replace(path, []byte(content), owner, renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
 }
 
-func replace(path, content string) error {
-	file, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o644), renameio.WithExistingPermissions(), renameio.WithTempDir(filepath.Dir(path)))
+func replace(path string, content []byte, like *inode.Owner, mode ...renameio.Option) error {
+	file, err := renameio.NewPendingFile(path, append(mode, renameio.WithTempDir(filepath.Dir(path)))...)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = file.Cleanup() }()
-	if old, err := inode.StatPath(path); err == nil {
-		_ = file.Chown(int(old.Owner.UID), int(old.Owner.GID)) // only root can, and only root needs to
+	if like != nil {
+		_ = file.Chown(int(like.UID), int(like.GID)) // only root can, and only root needs to
 	}
-	if _, err := file.WriteString(content); err != nil {
+	if _, err := file.Write(content); err != nil {
 		return err
 	}
 	return file.CloseAtomicallyReplace()
@@ -155,7 +159,10 @@ func Programs() (ctl, shim string, err error) {
 		return "", "", err
 	}
 	shim = filepath.Join(filepath.Dir(ctl), "stepshim")
-	return ctl, shim, CheckShim(shim)
+	if err := CheckShim(shim); err != nil {
+		return "", "", fmt.Errorf("%w; stepshim must lie beside stepshimctl", err)
+	}
+	return ctl, shim, nil
 }
 
 // CheckShim makes sure that the stepshim at path runs.
@@ -166,10 +173,10 @@ func CheckShim(path string) error {
 	if err == nil && !bytes.HasPrefix(out, []byte("stepshim version")) {
 		err = errors.New("it is not stepshim")
 	}
-	if err != nil {
-		return fmt.Errorf("run %s: %w; stepshim must lie beside stepshimctl", path, err)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failed.Err
 	}
-	return nil
+	return inode.PathError("run", path, err)
 }
 
 // ErrFormat says that another release wrote a configuration.
