@@ -39,7 +39,7 @@ func (p envPlan) apply(original runner.EnvFile) (string, EnvOrigin) {
 	if a, found := original.Find("PATH"); found && a.Value != "" {
 		text = text[:a.ValueStart] + withWrapper(text[a.ValueStart:], p.layout)
 	} else if p.path != "" {
-		origin.LackedPath, lines = true, append(lines, "PATH="+withWrapper(p.path, p.layout))
+		origin.AddedPath, lines = p.path, append(lines, "PATH="+withWrapper(p.path, p.layout))
 	}
 	for _, hook := range hookEvents {
 		if p.hooks {
@@ -50,10 +50,10 @@ func (p envPlan) apply(original runner.EnvFile) (string, EnvOrigin) {
 		return text, origin
 	}
 	newline := original.Newline()
-	if origin.LackedNewline = text != "" && !strings.HasSuffix(text, "\n"); origin.LackedNewline {
-		text += newline
+	if text != "" && !strings.HasSuffix(text, "\n") {
+		origin.AddedNewline = newline
 	}
-	return text + strings.Join(lines, newline) + newline, origin
+	return text + origin.AddedNewline + strings.Join(lines, newline) + newline, origin
 }
 
 // restoreEnv undoes apply. What the operator has changed since stays.
@@ -64,15 +64,15 @@ func restoreEnv(env runner.EnvFile, origin EnvOrigin) runner.EnvFile {
 		isHook := (a.Name == StartedHook || a.Name == CompletedHook) && isOurs(a.Value)
 		isPath := a.Name == "PATH" && withoutWrapper(a.Value) != a.Value
 		switch {
-		case isHook, isPath && origin.LackedPath:
+		case isHook, isPath && withoutWrapper(a.Value) == origin.AddedPath:
 			oursWasLast = a.End == len(text)
 			text = text[:a.Start] + text[a.End:]
 		case isPath:
 			text = text[:a.ValueStart] + withoutWrapper(text[a.ValueStart:a.End]) + text[a.End:]
 		}
 	}
-	if origin.LackedNewline && oursWasLast {
-		text = strings.TrimSuffix(text, env.Newline())
+	if oursWasLast {
+		text = strings.TrimSuffix(text, origin.AddedNewline)
 	}
 	return runner.EnvFile(text)
 }

@@ -88,10 +88,14 @@ func Install(r *runner.Runner, opts Options, editor *files.Editor) (notes []stri
 	if !plan.hooks {
 		notes = append(notes, "No job hooks were added: the runner cannot run one whose path has a space. Jobs that use containers are covered without them.")
 	}
-	if editor.Changed || NeedsRestart(r) {
-		return append(notes, i.restartNote()), err
+	switch {
+	case editor.DryRun:
+	case editor.Changed || NeedsRestart(r):
+		notes = append(notes, i.restartNote())
+	default:
+		notes = append(notes, "Up to date. The runner needs no restart.")
 	}
-	return append(notes, "Up to date. The runner needs no restart."), err
+	return notes, err
 }
 
 // searchPath returns the PATH that the runner has without stepshim.
@@ -152,14 +156,6 @@ func FindDocker(path string) string {
 	return ""
 }
 
-// hookScript is run by the runner, with bash or sh. A job must not fail because
-// stepshimctl is gone.
-const hookScript = `#!/bin/sh
-ctl="${0%%/*}/stepshimctl"
-if [ -x "$ctl" ]; then exec "$ctl" hook %s; fi
-echo "::warning::stepshim: $ctl is missing; run stepshimctl install github again"
-`
-
 func (i *installation) writeOwnFiles(ctl, shim string) error {
 	l := i.layout
 	err := errors.Join(i.MakeDir(string(l), 0o700), i.MakeDir(l.Bin(), 0o755), i.MakeDir(l.Lifelines(), 0o755), i.MakeDir(l.Containers(), 0o700))
@@ -168,7 +164,7 @@ func (i *installation) writeOwnFiles(ctl, shim string) error {
 	}
 	for _, hook := range hookEvents {
 		if err == nil {
-			err = i.Write(l.hook(hook[1]), fmt.Appendf(nil, hookScript, hook[1]), 0o755)
+			err = i.Write(l.hook(hook[1]), hookScript(hook[0], hook[1]), 0o755)
 		}
 	}
 	if err != nil {
@@ -208,6 +204,8 @@ func Uninstall(r *runner.Runner, editor *files.Editor) (notes []string, err erro
 	}
 	if err = i.Remove(string(i.layout)); !editor.Changed {
 		return []string{"stepshim is not installed here."}, err
+	} else if editor.DryRun {
+		return nil, err
 	}
 	return []string{"Uninstalled."}, err
 }
@@ -221,7 +219,3 @@ func NeedsRestart(r *runner.Runner) bool {
 	listener, running := r.Running(runner.Listener)
 	return running && err == nil && time.Since(info.ModTime()) < listener.Age()
 }
-
-// canHook reports whether the runner can call our hooks. It passes their paths
-// to the shell unquoted.
-func canHook(r *runner.Runner) bool { return !strings.ContainsAny(r.Dir, " \t\"") }

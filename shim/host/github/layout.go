@@ -66,9 +66,11 @@ type Config struct {
 
 // EnvOrigin describes .env as it was before the install.
 type EnvOrigin struct {
-	Missing       bool `json:"missing,omitempty"`
-	LackedNewline bool `json:"lacked_newline,omitempty"`
-	LackedPath    bool `json:"lacked_path,omitempty"`
+	Missing bool `json:"missing,omitempty"`
+	// AddedNewline ends a last line that had no ending.
+	AddedNewline string `json:"added_newline,omitempty"`
+	// AddedPath follows the wrapper's directory in a PATH line that the install added.
+	AddedPath string `json:"added_path,omitempty"`
 }
 
 // Config reads the installation's configuration.

@@ -35,15 +35,27 @@ type Assignment struct {
 
 // Assignments lists the lines that set a variable.
 func (f EnvFile) Assignments() (all []Assignment) {
-	text := strings.TrimPrefix(string(f), bom)
-	at := len(f) - len(text)
-	for line := range strings.Lines(text) {
+	at := len(f) - len(strings.TrimPrefix(string(f), bom))
+	for at < len(f) {
+		line := firstLine(string(f[at:]))
 		if name, value, ok := strings.Cut(strings.TrimRight(line, "\r\n"), "="); ok {
 			all = append(all, Assignment{name, value, at, at + len(name) + 1, at + len(line)})
 		}
 		at += len(line)
 	}
 	return all
+}
+
+// firstLine includes the ending, which for .NET is LF, CRLF or a lone CR.
+func firstLine(text string) string {
+	end := strings.IndexAny(text, "\r\n")
+	switch {
+	case end < 0:
+		return text
+	case strings.HasPrefix(text[end:], "\r\n"):
+		end++
+	}
+	return text[:end+1]
 }
 
 // Find returns the line that decides name.
