@@ -2,11 +2,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"os"
 	"strings"
 	"time"
 
@@ -25,13 +27,14 @@ type Engine struct{ *client.Client }
 // Connect reaches the engine at host, or with "" at $DOCKER_HOST or the default
 // socket. Its error names the socket and the cure.
 func Connect(ctx context.Context, host string) (Engine, error) {
-	options := []client.Opt{client.FromEnv}
-	if host != "" {
-		options = []client.Opt{client.WithHost(host)}
+	host = cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
+	options := []client.Opt{client.WithHost(host)}
+	if !strings.HasPrefix(host, "unix://") { // a step may set these for some other engine
+		options = append([]client.Opt{client.WithTLSClientConfigFromEnv()}, options...)
 	}
 	c, err := client.New(options...)
 	if err != nil {
-		return Engine{}, fmt.Errorf("reach Docker: %w; check DOCKER_HOST", err)
+		return Engine{}, fmt.Errorf("reach Docker at %s: %w; check DOCKER_HOST", host, err)
 	}
 	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
 	defer cancel()

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -77,7 +78,9 @@ func (w *wrapper) create(l launch) (int, error) {
 	id := strings.TrimSpace(out.String())
 	if err := s.begin(id, l, started); err != nil {
 		w.forget(id)
-		return 0, errors.Join(err, s.engine.Remove(w.ctx, id))
+		// Its name must be free again, also if it is on another engine than ours.
+		w.call([]string{"rm", "--force", id}, io.Discard)
+		return 0, err
 	}
 	_, _ = os.Stdout.Write(out.Bytes()) // only a dead runner does not read it
 	return 0, nil
@@ -90,14 +93,7 @@ func (s *session) begin(id string, l launch, started inode.Time) error {
 	}
 	config := inspected.Container.Config
 	rec := record{Container: id, IsJob: true, Started: started, Pipeline: workdir.Pipeline("/__w", config.WorkingDir), Tools: l.source("/__t")}
-	// A bad setting is for the steps to report.
-	if set, err := settings.Parse([]string{string(settings.Finish)}, config.Env); err == nil {
-		for _, path := range set.Excludes {
-			if rel, ok := strings.CutPrefix(path, "/__w/"); ok {
-				rec.Excludes = append(rec.Excludes, filepath.Join(s.runner.Work, rel))
-			}
-		}
-	}
+	rec.Excludes = excludes(config.Env, config.WorkingDir, map[string]string{"/__w": s.runner.Work, "/__t": rec.Tools})
 	if err := s.remember(rec); err != nil {
 		return err
 	}
@@ -111,6 +107,22 @@ func (s *session) begin(id string, l launch, started inode.Time) error {
 		err = fmt.Errorf("run %s in the container: exit status %d", settings.MountedShim, status)
 	}
 	return err
+}
+
+// excludes returns the host's paths for what a container's variable excludes.
+// The settings package would resolve them against this process's directory.
+func excludes(env process.Env, workspace string, mounts map[string]string) (paths []string) {
+	for path := range strings.FieldsFuncSeq(env.Get(settings.Variable("exclude")), func(r rune) bool { return r == ':' || r == '\n' }) {
+		if path = strings.TrimSpace(path); path != "" && !filepath.IsAbs(path) {
+			path = filepath.Join(workspace, path)
+		}
+		for target, source := range mounts {
+			if source != "" && inode.Within(filepath.Clean(path), target) {
+				paths = append(paths, source+filepath.Clean(path)[len(target):])
+			}
+		}
+	}
+	return paths
 }
 
 // userFlag asks the shim for the user that Docker would have chosen.

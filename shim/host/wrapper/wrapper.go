@@ -80,7 +80,7 @@ func Docker(args []string) int {
 			return status
 		}
 		if !errors.Is(err, errOtherRunner) {
-			log.Warnf("this container runs without stepshim, and may leave files that the runner cannot delete: %v", err)
+			log.Warnf("this container runs without stepshim, and may leave files that the runner cannot delete: %v. Cure: run `stepshimctl doctor` on the runner.", err)
 		}
 	}
 	return w.become(args)
