@@ -136,7 +136,7 @@ type worker struct {
 func Here(req Request) (*Result, error) {
 	w := &worker{Request: req}
 	if req.Progress {
-		defer w.showProgress()()
+		defer w.showProgress(report.Log{}.Printf)()
 	}
 	var err error
 	if req.Kind == ListCache || req.Kind == PruneCache {
@@ -148,13 +148,14 @@ func Here(req Request) (*Result, error) {
 	return &w.Result, err
 }
 
-func (w *worker) showProgress() (stop func()) {
-	ticker, done := time.NewTicker(time.Second), make(chan struct{})
+// showProgress speaks once a second, so short work is silent.
+func (w *worker) showProgress(say func(format string, args ...any)) (stop func()) {
+	began, ticker, done := time.Now(), time.NewTicker(time.Second), make(chan struct{})
 	go func() {
 		for {
 			select {
 			case <-ticker.C:
-				report.Log{}.Printf("%s: %d entries so far", w.Kind, w.seen.Load())
+				say("%s: %v, %d entries checked so far", w.Kind, time.Since(began).Round(time.Second), w.seen.Load())
 			case <-done:
 				return
 			}

@@ -82,8 +82,12 @@ func internalCommands() []*cobra.Command {
 
 // group is a command that only holds others.
 func group(use, short string, commands ...*cobra.Command) *cobra.Command {
-	cmd := &cobra.Command{Use: use, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
-		return fmt.Errorf("%s needs a subcommand; see %s --help", use, cmd.CommandPath())
+	cmd := &cobra.Command{Use: use, Short: short, RunE: func(cmd *cobra.Command, _ []string) error {
+		var names []string
+		for _, sub := range commands {
+			names = append(names, sub.Name())
+		}
+		return fmt.Errorf("%s needs a subcommand, %s; see %s --help", use, strings.Join(names, " or "), cmd.CommandPath())
 	}}
 	cmd.AddCommand(commands...)
 	return cmd
@@ -93,7 +97,7 @@ func group(use, short string, commands ...*cobra.Command) *cobra.Command {
 func takesDirectory(cmd *cobra.Command) *cobra.Command {
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		if len(args) != 1 || args[0] == "" {
-			return fmt.Errorf("want one directory: %s", cmd.UseLine())
+			return fmt.Errorf("want one directory; usage: %s", cmd.UseLine())
 		}
 		return nil
 	}

@@ -124,15 +124,19 @@ func sayPlan(cmd *cobra.Command, r *runner.Runner, found chore.Findings) {
 	}
 	for _, samples := range []map[string]*report.Sample{found.Foreign, found.Locked} {
 		for _, area := range slices.Sorted(maps.Keys(samples)) {
-			if area != r.Temp() {
+			if area != r.Temp() || found.Leftovers.Count == 0 {
 				say(cmd, "would hand back %s", samples[area])
 			}
 		}
 	}
-	say(cmd, "Nothing was changed.")
+	say(cmd, "That was a dry run: nothing was changed.")
 }
 
 func sayRepaired(cmd *cobra.Command, r *runner.Runner, result *chore.Result) {
+	if result.Swept.Count+len(result.Findings.Installs)+len(result.Problems) == 0 && result.Changed == 0 {
+		say(cmd, "Nothing to repair in %s.", r.Work)
+		return
+	}
 	if result.Swept.Count > 0 {
 		say(cmd, "removed %s", result.Swept)
 	}

@@ -45,16 +45,16 @@ type Channel struct {
 func audit(r *runner.Runner, e engine.Engine) Audit {
 	a := Audit{HidePID: hidesProcesses(), Docker: socketAccess(e)}
 	a.SameUID, a.OtherUID = neighbours(r)
-	commandLines := "/proc is mounted without hidepid, so every user sees every command line, containers' included"
+	commandLines := "/proc has no hidepid, so every user sees them, containers' included"
 	if a.HidePID {
-		commandLines = "/proc is mounted with hidepid, which hides a process from other users only"
+		commandLines = "/proc has hidepid, which hides them from other users only"
 	}
 	a.Channels = []Channel{
 		{Name: "command lines", SameUID: true, OtherUID: !a.HidePID, Docker: true, Why: commandLines},
 		{Name: "environments", SameUID: true, Docker: true,
-			Why: "a user can read its own processes' environments, and the runner's docker client carries each step's"},
+			Why: "a user can read its own processes', and the runner's docker client has each step's"},
 		{Name: "private files", SameUID: true, Docker: true,
-			Why: "mode 0600 admits the UID that the step runs as, which can reach them through /proc/PID/root"},
+			Why: "the UID that the step runs as can reach them through /proc/PID/root"},
 	}
 	return a
 }
@@ -126,9 +126,11 @@ func (a Audit) write(w io.Writer) {
 	for _, c := range a.Channels {
 		line(w, "  %-15s%-10s%-13s%s", c.Name, yes[c.SameUID], yes[c.OtherUID], yes[c.Docker])
 	}
+	line(w, "")
 	for _, c := range a.Channels {
-		line(w, "  %s: %s", c.Name, c.Why)
+		line(w, "  %-15s%s", c.Name, c.Why)
 	}
+	line(w, "")
 	line(w, "  Other runners with this runner's UID: %s", cmp.Or(strings.Join(a.SameUID, ", "), "none found"))
 	line(w, "  Other runners with another UID: %s", cmp.Or(strings.Join(a.OtherUID, ", "), "none found"))
 	line(w, "  The Docker socket is open to: %s", a.Docker)

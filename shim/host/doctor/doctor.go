@@ -74,7 +74,7 @@ func (d *doctor) checkInstall() {
 	case !d.covered:
 		d.add(Check{
 			Topic: "install", Status: Note, Cure: install,
-			Summary: "not installed: the runner replaces an image's ENTRYPOINT, so the shim is not PID 1 and wraps no step by itself",
+			Summary: "not installed; the runner replaces an image's ENTRYPOINT, so the shim is not PID 1",
 		})
 	}
 }
@@ -96,16 +96,16 @@ func (d *doctor) checkFiles(progress bool) {
 	}
 	before := len(d.Checks)
 	found := result.Findings
-	d.addAreas(found.Foreign, status, "%s in %s not the runner's, which can block the wipe or a checkout", repair)
-	d.addAreas(found.Locked, status, "%s in %s closed to the runner itself (no u+rwx)", repair)
+	d.addAreas(found.Foreign, status, "%s has %s of another user's, which can block the wipe or a checkout", repair)
+	d.addAreas(found.Locked, status, "%s has %s that the runner owns but cannot empty (no u+rwx)", repair)
 	if left := found.Leftovers; left.Count > 0 && status == Finding {
-		d.addSample(left, Check{Topic: "files", Status: status, Summary: "the last wipe left " + entries(left) + " in " + r.Temp(), Cure: repair})
+		d.addSample(left, Check{Topic: "files", Status: status, Summary: "the last wipe left " + entries(left) + " in " + d.short(r.Temp()), Cure: repair})
 	}
 	for _, problem := range result.Problems {
 		d.addSample(problem.Sample, Check{Topic: "files", Status: status, Summary: "could not read " + entries(problem.Sample) + ": " + problem.Cause, Cure: repair})
 	}
 	if len(d.Checks) == before {
-		d.add(Check{Topic: "files", Status: OK, Summary: "the runner can delete everything in " + r.Work})
+		d.add(Check{Topic: "files", Status: OK, Summary: "the runner can delete everything in " + d.short(r.Work)})
 	}
 	d.addInstalls(found.Installs)
 }
@@ -114,7 +114,7 @@ func entries(s report.Sample) string { return report.Count(s.Count, "entry", "en
 
 func (d *doctor) addAreas(samples map[string]*report.Sample, status Status, format, cure string) {
 	for _, area := range slices.Sorted(maps.Keys(samples)) {
-		summary := fmt.Sprintf(format, entries(*samples[area]), area+":")
+		summary := fmt.Sprintf(format, d.short(area), entries(*samples[area]))
 		d.addSample(*samples[area], Check{Topic: "files", Status: status, Summary: summary, Cure: cure})
 	}
 }

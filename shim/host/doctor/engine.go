@@ -84,7 +84,7 @@ func (d *doctor) checkUmask() {
 		c.Summary += ", which stepshim resets to 0022"
 	case strings.ContainsAny(mask[2:], "0145"):
 		c.Status, c.Cure = Finding, d.command("install github")
-		c.Summary += ", so steps make files that others can write, and the wipe deletes half of root's trees"
+		c.Summary += ", so the wipe can delete half of a tree that a step made"
 	}
 	d.add(c)
 }

@@ -49,33 +49,49 @@ func (r *Report) add(c Check) {
 	}
 }
 
+// shownPaths is how many of a check's paths a terminal gets. JSON has more.
+const shownPaths = 3
+
 // String lays the report out for a terminal.
 func (r *Report) String() string {
 	var b strings.Builder
 	line(&b, "Runner %s", r.Runner)
 	line(&b, "")
-	for _, c := range r.Checks {
-		label := string(c.Status)
-		if c.Status == Finding {
-			label = "FINDING"
-		}
-		line(&b, "%-8s%-9s%s", label, c.Topic, c.Summary)
-		for _, path := range c.Paths {
-			line(&b, "%19s%q", "", path)
-		}
-		if len(c.Paths) > 0 && c.Count > len(c.Paths) {
-			line(&b, "%19sand %d more", "", c.Count-len(c.Paths))
-		}
-		if c.Cure != "" {
-			line(&b, "%17sCure: %s", "", c.Cure)
+	for i, c := range r.Checks {
+		r.writeCheck(&b, c)
+		// Checks in a row that have one cure say it once.
+		if c.Cure != "" && (i+1 == len(r.Checks) || r.Checks[i+1].Cure != c.Cure) {
+			line(&b, "%18sCure: %s", "", c.Cure)
 		}
 	}
 	line(&b, "")
 	r.Audit.write(&b)
 	line(&b, "")
-	line(&b, "%s.", report.Count(r.Findings, "finding", "findings"))
+	if r.Findings == 0 {
+		line(&b, "No findings.")
+	} else {
+		line(&b, "%s.", report.Count(r.Findings, "finding", "findings"))
+	}
 	return b.String()
 }
+
+func (r *Report) writeCheck(w io.Writer, c Check) {
+	label := string(c.Status)
+	if c.Status == Finding {
+		label = "FINDING"
+	}
+	line(w, "%-9s%-9s%s", label, c.Topic, c.Summary)
+	shown := c.Paths[:min(len(c.Paths), shownPaths)]
+	for _, path := range shown {
+		line(w, "%20s%s", "", r.short(path))
+	}
+	if len(shown) > 0 && c.Count > len(shown) {
+		line(w, "%20sand %d more", "", c.Count-len(shown))
+	}
+}
+
+// short leaves out the runner's directory, which heads the report.
+func (r *Report) short(path string) string { return strings.TrimPrefix(path, r.Runner+"/") }
 
 func line(w io.Writer, format string, args ...any) {
 	_, _ = fmt.Fprintln(w, report.Text(fmt.Sprintf(format, args...)))
