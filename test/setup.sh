@@ -97,6 +97,16 @@ portable_node() {
 	END
 }
 
+# build_bazelisk makes the version that images/bazelisk names.
+build_bazelisk() {
+	local version built
+	version=$(sed -n 's/^ARG BAZELISK_VERSION=//p' "${0%/*}/../images/bazelisk/Dockerfile")
+	built=$(mktemp -d)
+	quietly env CGO_ENABLED=0 GOBIN="$built" go install "github.com/bazelbuild/bazelisk@$version"
+	as_root install -m 755 "$built/bazelisk" "$1"
+	rm -r "$built"
+}
+
 setup_demo() {
 	debian_packages make tini iptables libdevmapper1.02.1 libseccomp2
 	product engine unpack_engine
@@ -107,6 +117,7 @@ setup_bazel() {
 	debian_packages mmdebstrap
 	product debian.tar bootstrap_debian
 	product bazel conda_prefix bazel=7.7.1
+	product bazelisk build_bazelisk
 }
 
 setup_test() {
