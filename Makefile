@@ -6,10 +6,23 @@ AS_ROOT = -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACH
 	"STEPSHIM_LAB_CACHE=$(STEPSHIM_LAB_CACHE)" "STEPSHIM_TEST_BIN=$(CURDIR)/bin"'
 SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -InE '^.!.*[/ ](ba|da)?sh( |$$)' | awk -F: '$$2 == 1 { print $$1 }'))
 
-.PHONY: build test lint demo demo-bazel bench soak
+.PHONY: build images release test lint demo demo-bazel bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -buildid=' -o bin/ ./cmd/...
+
+# On your own Docker engine. BAZEL_VERSION=7.7.1 bakes that release in.
+images:
+	docker build -t stepshim .
+	docker build -t stepshim-base images/base
+	docker build -t stepshim-bazelisk images/bazelisk
+	docker build -t stepshim-bazel --build-arg BAZEL_VERSION=$(BAZEL_VERSION) images/bazel
+
+# A tagged commit gets its tag's version, and any other a snapshot's. Nothing is published.
+release:
+	@test/setup.sh release
+	$(STEPSHIM_LAB_CACHE)/goreleaser/bin/goreleaser release --clean --skip=publish \
+		$(if $(shell git tag --points-at HEAD),,--snapshot)
 
 # -count=1, since Go's test cache cannot see that the binaries under test have changed.
 test: build
@@ -23,9 +36,10 @@ lint:
 	GOARCH=arm64 go vet ./...
 	shellcheck $(SCRIPTS)
 
+# ARGS=namespaces shows the fallback where an engine could be had.
 demo: build
-	@test/setup.sh demo
-	@go run $(AS_ROOT) ./test/demo $(ARGS)
+	@if [ -z '$(ARGS)' ] && test/setup.sh demo && go run $(AS_ROOT) ./test/demo probe >/dev/null 2>&1; \
+	then go run $(AS_ROOT) ./test/demo engine; else go run ./test/demo namespaces bin/stepshim; fi
 
 demo-bazel: build
 	@test/setup.sh bazel

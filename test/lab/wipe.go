@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -28,11 +29,7 @@ const wipeEnv = "LAB_WIPE"
 // in name order, and the last one found is entered first.
 func Wipe(t T, dir string, options WipeOptions) error {
 	t.Helper()
-	encoded, err := json.Marshal(options)
-	check(t, err)
-	cmd := Command(UID, "/proc/self/exe", dir)
-	cmd.Env, cmd.Dir = []string{wipeEnv + "=" + string(encoded)}, "/"
-	switch r := Run(t, cmd); r.Status {
+	switch r := Run(t, WipeCommand(t, dir, options)); r.Status {
 	case 0:
 	case 1:
 		return errors.New(strings.TrimSpace(r.Stdout))
@@ -132,4 +129,13 @@ func clearReadOnly(path string) error {
 		return nil
 	}
 	return os.Chmod(path, info.Mode()|0o200)
+}
+
+// WipeCommand prepares the process behind [Wipe], for a caller that has namespaces of its own.
+func WipeCommand(t T, dir string, options WipeOptions) *exec.Cmd {
+	encoded, err := json.Marshal(options)
+	check(t, err)
+	cmd := Command(UID, "/proc/self/exe", dir)
+	cmd.Env, cmd.Dir = []string{wipeEnv + "=" + string(encoded)}, "/"
+	return cmd
 }
