@@ -2,16 +2,17 @@ package oci
 
 import (
 	"cmp"
+	"os"
 	"slices"
 	"strings"
+
+	"stepshim/shim/container"
 )
 
 // A call is a runc command line, as containerd writes them.
 type call struct {
 	args []string
-	// globals are the arguments before the verb.
-	globals []string
-	verb    string
+	verb string
 	// root is runc's state directory.
 	root string
 	// flags holds the verb's flags that take a value, by their long names.
@@ -34,7 +35,7 @@ var (
 // interest, its flags, and one container ID.
 func parseCall(args []string) call {
 	globals, rest := parseFlags(args, globalFlags)
-	c := call{args: args, globals: args[:len(args)-len(rest)], root: cmp.Or(globals["root"], "/run/runc")}
+	c := call{args: args, root: cmp.Or(globals["root"], defaultRoot())}
 	if len(rest) == 0 {
 		return c
 	}
@@ -45,6 +46,14 @@ func parseCall(args []string) call {
 		}
 	}
 	return c
+}
+
+// defaultRoot is runc's choice where the engine names none, as Podman does not.
+func defaultRoot() string {
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" && (os.Geteuid() != 0 || container.Remapped() && os.Getenv("USER") != "root") {
+		return dir + "/runc"
+	}
+	return "/run/runc"
 }
 
 func parseFlags(args, valued []string) (flags map[string]string, rest []string) {

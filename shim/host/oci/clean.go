@@ -1,7 +1,12 @@
 package oci
 
 import (
+	"encoding/json"
+	"errors"
+	"os"
+	"os/exec"
 	"slices"
+	"syscall"
 
 	"stepshim/shim/handback"
 	"stepshim/shim/host/chore"
@@ -13,42 +18,57 @@ import (
 // cleanVerb is how delete calls this program again. runc has no such verb.
 const cleanVerb = "stepshim-clean"
 
-// clean ends the job of a deleted container. A directory that another live
-// container can write is left for that one's deletion.
-func (r *handler) clean() error {
+// delete has runc stop the container, and then waits for the clean-up.
+func (r *handler) delete() int {
+	runc := exec.Command(r.config.Runc, r.args...)
+	runc.Stdout, runc.Stderr = os.Stdout, os.Stderr
+	failed := runc.Run()
+	if _, exited := errors.AsType[*exec.ExitError](failed); !exited {
+		r.note(failed)
+	}
+	if failed == nil || !r.isRunning(r.id) {
+		r.note(r.runCleaner())
+	}
+	if failed != nil {
+		return max(runc.ProcessState.ExitCode(), 1)
+	}
+	return 0
+}
+
+// runCleaner cleans in a process of its own, since the engine kills this one
+// after 30 seconds. The record goes along as an argument: by the time that the
+// cleaner gets its turn, the ID may name a restarted container.
+func (r *handler) runCleaner() error {
 	rec, err := r.state().read(r.id)
-	if err != nil {
-		r.state().forget(r.id)
+	r.state().forget(r.id)
+	// The wrapper's shim hands an action's files back, but cannot see whose they are through a mapping.
+	if err != nil || rec.Wrapped && (rec.IsJob || !rec.Mapped) {
 		return err
 	}
-	ending := chore.Ending{Pipelines: []string{rec.Pipeline}, Started: rec.Started, Stopped: chore.Now(), KeepHome: !rec.IsJob}
+	rec.Stopped = chore.Now()
+	text, err := json.Marshal(rec)
+	if err != nil {
+		return err
+	}
+	cleaner := exec.Command(r.layout.Program(), "--root", r.root, cleanVerb, string(text))
+	cleaner.Dir, cleaner.Env, cleaner.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setsid: true}
+	return cleaner.Run()
+}
+
+// clean ends the job of a deleted container, whose record is text.
+func (r *handler) clean(text string) error {
+	var rec record
+	if err := json.Unmarshal([]byte(text), &rec); err != nil {
+		return err
+	}
+	r.id = rec.ID
 	unlock, err := r.state().lock(rec.Base)
 	if err != nil {
 		return err
 	}
 	defer unlock()
-	defer r.state().forget(r.id)
-	// The wrapper's shim hands an action's files back, but cannot see whose they are through a mapping.
-	if rec.Wrapped && (rec.IsJob || !rec.Mapped) {
-		return nil
-	}
-	neighbours := r.neighbours(rec)
-	work, inJob := r.openWork(rec, neighbours)
-	if inJob {
-		return nil
-	}
 	var tally report.Tally
-	var swept, disarmed report.Sample
-	if work != nil {
-		outside := slices.DeleteFunc(slices.Clone(rec.Sources), func(source string) bool { return inode.Within(source, rec.Work) })
-		swept, disarmed = ending.Run(*work, r.openOutermost(outside), &tally)
-	} else {
-		for _, other := range neighbours {
-			rec.Sources = slices.DeleteFunc(rec.Sources, other.covers)
-			ending.Excludes = append(ending.Excludes, other.Sources...)
-		}
-		disarmed = ending.HandBack(r.openOutermost(rec.Sources), rec.Runner, &tally)
-	}
+	swept, disarmed := r.end(rec, &tally)
 	if swept.Count > 0 {
 		r.logf(workdir.SweptMessage, swept)
 	}
@@ -56,4 +76,25 @@ func (r *handler) clean() error {
 		r.logf(handback.DisarmedMessage, disarmed)
 	}
 	return tally.Err()
+}
+
+// end leaves a directory that another live container can write to that one's deletion.
+func (r *handler) end(rec record, tally *report.Tally) (swept, disarmed report.Sample) {
+	ending := chore.Ending{Pipelines: []string{rec.Pipeline}, Started: rec.Started, Stopped: rec.Stopped, KeepHome: !rec.IsJob}
+	neighbours := r.neighbours(rec)
+	work, inJob := r.openWork(rec, neighbours)
+	switch {
+	case inJob:
+		return swept, disarmed
+	case work == nil:
+		for _, other := range neighbours {
+			rec.Sources = slices.DeleteFunc(rec.Sources, other.covers)
+			ending.Excludes = append(ending.Excludes, other.Sources...)
+		}
+		return swept, ending.HandBack(r.openOutermost(rec.Sources), rec.Runner, tally)
+	case work.Owner.UID != rec.Runner.UID: // its owner tells the next container who the runner is
+		tally.AddPath("hand back", work.Path, work.Chown(rec.Runner))
+	}
+	outside := slices.DeleteFunc(rec.Sources, func(source string) bool { return inode.Within(source, rec.Work) })
+	return ending.Run(*work, r.openOutermost(outside), tally)
 }

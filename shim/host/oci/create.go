@@ -45,9 +45,8 @@ func (r *handler) create() error {
 			return nil
 		}
 		doc.mapMounts(binds, rec.Runner)
-	case len(rec.Sources) == 0:
-		return nil
 	default:
+		binds = slices.DeleteFunc(binds, func(b bind) bool { return !b.fillable })
 		if err := r.begin(spec, &rec, binds); err != nil {
 			return err
 		}
@@ -66,6 +65,7 @@ func (r *handler) begin(spec *specs.Spec, rec *record, binds []bind) error {
 	rec.Creator, _ = process.Find(os.Getpid())
 	rec.Cached = r.config.Cache != "" && !rec.Wrapped && unix.Access(r.config.Cache, unix.F_OK) == nil
 	neighbours := r.neighbours(*rec)
+	rec.join(neighbours)
 
 	var tally report.Tally
 	work, inJob := r.openWork(*rec, neighbours)
@@ -86,6 +86,19 @@ func (r *handler) begin(spec *specs.Spec, rec *record, binds []bind) error {
 	}
 	r.note(tally.Err())
 	return r.state().write(*rec)
+}
+
+// join takes over what neighbours know better. They saw the owner before a job
+// could change it, and the last to be deleted cleans up for all.
+func (rec *record) join(neighbours []record) {
+	for _, other := range neighbours {
+		if other.Base == rec.Base {
+			rec.Runner = other.Runner
+		}
+		if rec.Work == "" {
+			rec.Started = min(rec.Started, other.Started)
+		}
+	}
 }
 
 // firstContainer returns a time before which no container of the job has
@@ -146,26 +159,23 @@ func (r *handler) readyForMapping(rec record, neighbours []record) error {
 	if slices.ContainsFunc(neighbours, func(other record) bool { return !other.Mapped }) {
 		return errors.New("an unmapped container writes to the same directories")
 	}
-	paths := slices.DeleteFunc(slices.Clone(rec.Sources), func(source string) bool {
-		return slices.ContainsFunc(neighbours, func(other record) bool { return other.covers(source) })
-	})
-	var tally report.Tally
-	handBack := func(paths []string) bool {
-		var trees []handback.Tree
-		for _, dir := range r.openOutermost(paths) {
-			defer dir.Close()
-			trees = append(trees, handback.Tree{Dir: dir, To: rec.Runner, RootOnly: true})
-		}
-		handback.Run(trees, handback.Options{}, &tally)
-		return tally.Err() == nil
-	}
+	paths := slices.Clone(rec.Sources)
 	// A job container sees every repository of the runner, and works in one.
 	if rec.IsJob && slices.Contains(paths, rec.Work) {
-		r.state().remembered("handed back "+rec.Work, func() bool { return handBack([]string{rec.Work}) })
-		tally.Problems = nil
+		r.state().remembered("handed back "+rec.Work, func() bool { return r.takeFromRoot(rec.Runner, rec.Work) == nil })
 		paths = slices.DeleteFunc(paths, func(path string) bool { return path == rec.Work })
 		paths = append(paths, filepath.Join(rec.Work, cmp.Or(rec.Pipeline, workdir.Temp)))
 	}
-	handBack(paths)
+	return r.takeFromRoot(rec.Runner, paths...)
+}
+
+func (r *handler) takeFromRoot(runner inode.Owner, paths ...string) error {
+	var trees []handback.Tree
+	for _, dir := range r.openOutermost(paths) {
+		defer dir.Close()
+		trees = append(trees, handback.Tree{Dir: dir, To: runner, RootOnly: true})
+	}
+	var tally report.Tally
+	handback.Run(trees, handback.Options{}, &tally)
 	return tally.Err()
 }

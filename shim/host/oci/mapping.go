@@ -38,7 +38,7 @@ func mapping(runner uint32) []specs.LinuxIDMapping {
 	}, func(m specs.LinuxIDMapping) bool { return m.Size == 0 })
 }
 
-var errNotNeeded = errors.New("the container does not write as the host's root")
+var errNotNeeded = errors.New("the container makes no files there as the host's root")
 
 // whyNotMap returns nil if mapping would work, and would help.
 func (r *handler) whyNotMap(spec *specs.Spec, rec record, binds []bind) error {
@@ -47,7 +47,7 @@ func (r *handler) whyNotMap(spec *specs.Spec, rec record, binds []bind) error {
 	// The variable can only forgo the mapping, so it needs no trust.
 	drops := process.Env(spec.Process.Env).Get(settings.Variable("user")) != "" || slices.Contains(spec.Process.Args, "--user")
 	switch {
-	case inUserNamespace, container.Remapped(), spec.Process.User.UID != 0, drops:
+	case inUserNamespace, container.Remapped(), spec.Process.User.UID != 0, drops, len(binds) == 0:
 		return errNotNeeded
 	case rec.Runner.GID == 0, max(rec.Runner.UID, rec.Runner.GID) >= spareID:
 		return fmt.Errorf("the runner's IDs %s cannot be mapped", rec.Runner)

@@ -11,12 +11,10 @@
 package oci
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"syscall"
 	"time"
 
@@ -76,9 +74,8 @@ func Main(args []string) int {
 	var err error
 	if r.config, err = r.layout.Config(); err != nil {
 		r.config = Config{Runc: "runc"}
-	} else if r.verb == cleanVerb && len(args) > 0 {
-		r.id = args[len(args)-1]
-		r.note(r.clean())
+	} else if r.verb == cleanVerb {
+		r.note(r.clean(args[len(args)-1]))
 		return 0
 	}
 	switch {
@@ -118,24 +115,4 @@ func (r *handler) logf(format string, args ...any) {
 	}
 	_, _ = fmt.Fprintf(file, "%s %.12s %s\n", time.Now().UTC().Format(time.RFC3339), r.id, report.Text(fmt.Sprintf(format, args...)))
 	_ = file.Close()
-}
-
-// delete has runc stop the container, and then waits for the clean-up. That
-// runs in a process of its own, since the engine kills this one after 30 seconds.
-func (r *handler) delete() int {
-	runc := exec.Command(r.config.Runc, r.args...)
-	runc.Stdout, runc.Stderr = os.Stdout, os.Stderr
-	failed := runc.Run()
-	if _, exited := errors.AsType[*exec.ExitError](failed); !exited {
-		r.note(failed)
-	}
-	if failed == nil || !r.isRunning(r.id) {
-		cleaner := exec.Command(r.layout.Program(), append(slices.Clone(r.globals), cleanVerb, r.id)...)
-		cleaner.Dir, cleaner.Env, cleaner.SysProcAttr = "/", []string{}, &syscall.SysProcAttr{Setsid: true}
-		r.note(cleaner.Run())
-	}
-	if failed != nil {
-		return max(runc.ProcessState.ExitCode(), 1)
-	}
-	return 0
 }

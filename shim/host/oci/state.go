@@ -19,8 +19,8 @@ import (
 
 // A record is what exec and delete must know of a container that create took on.
 type record struct {
-	ID      string
-	Started inode.Time
+	ID               string
+	Started, Stopped inode.Time
 	// Creator is the process that became `runc create`.
 	Creator process.Process
 
@@ -92,19 +92,19 @@ func (s stateDir) lock(base string) (unlock func(), err error) {
 	return file.Close, inode.PathError("lock", path, file.Lock(unix.LOCK_EX))
 }
 
-// neighbours returns the other live containers that write to any of rec's directories.
+// neighbours returns the live containers that write to any of rec's directories.
 func (r *handler) neighbours(rec record) (live []record) {
 	entries, _ := os.ReadDir(string(r.state()))
 	for _, entry := range entries {
 		id, isRecord := strings.CutSuffix(entry.Name(), ".json")
-		if !isRecord || id == rec.ID {
+		if !isRecord {
 			continue
 		}
 		other, err := r.state().read(id)
 		if err != nil || !slices.ContainsFunc(rec.Sources, other.overlaps) {
 			continue
 		}
-		if creator, _ := process.Find(other.Creator.PID); creator.PID != 0 && creator.Started == other.Creator.Started || r.isRunning(id) {
+		if creator, alive := process.Find(other.Creator.PID); alive && creator.Started == other.Creator.Started || r.isRunning(id) {
 			live = append(live, other)
 		}
 	}

@@ -16,11 +16,13 @@ import (
 	"stepshim/shim/workdir"
 )
 
-// A bind is a mount of a directory of the runner's.
+// A bind is a mount of something of the runner's.
 type bind struct {
-	index    int // in the spec's mounts
-	source   string
-	writable bool
+	index  int // in the spec's mounts
+	source string
+	// fillable says that it is a directory, and writable. Mapping any other would
+	// gain nothing, and could lock root out of its own files.
+	fillable bool
 }
 
 func mountsAt(spec *specs.Spec, destination string) bool {
@@ -48,8 +50,9 @@ func (r *handler) survey(spec *specs.Spec) (rec record, binds []bind) {
 		if rec.Base == "" {
 			rec.Base, rec.Runner = base, owner
 		}
-		b := bind{i, source, !slices.Contains(m.Options, "ro")}
-		if binds, sources[m.Destination] = append(binds, b), source; b.writable {
+		info, _ := inode.StatPath(source)
+		b := bind{i, source, info.IsDir() && !slices.Contains(m.Options, "ro")}
+		if binds, sources[m.Destination] = append(binds, b), source; b.fillable {
 			rec.Sources = append(rec.Sources, source)
 		}
 	}
@@ -106,7 +109,7 @@ func (r *handler) openOutermost(paths []string) (dirs []inode.Dir) {
 	for _, path := range slices.Sorted(slices.Values(paths)) {
 		dir, err := r.open(path)
 		if err != nil {
-			continue // a mounted file, or gone
+			continue // gone, or swapped for a link
 		}
 		if slices.ContainsFunc(dirs, func(outer inode.Dir) bool { return outer.Mount == dir.Mount && inode.Within(path, outer.Path) }) {
 			dir.Close()
