@@ -30,8 +30,12 @@ func body(text string) string {
 }
 
 func parseDaemon(text string) (config daemonConfig, err error) {
-	if err = json.Unmarshal([]byte(body(text)), &config); err == nil && body(text)[0] != '{' {
-		err = errors.New("it is not a JSON object")
+	if !strings.HasPrefix(body(text), "{") || strings.Contains(text, "\x00") {
+		return config, errors.New("it is not a JSON object in UTF-8")
+	}
+	err = json.Unmarshal([]byte(body(text)), &config)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		err = fmt.Errorf("%q has an unexpected %s", mismatch.Field, mismatch.Value)
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 		before := text[:min(max(strings.Index(text, body(text)), 0)+int(syntax.Offset), len(text))]

@@ -130,7 +130,7 @@ func (i *installation) checkDir() error {
 		info, err := inode.StatPath(resolved)
 		foreign := info.Owner.UID != 0 && info.Owner.UID != account.Self().UID
 		open := info.Perm()&0o002 != 0 && (info.Perm()&0o1000 == 0 || dir == string(i.layout))
-		if err == nil && (foreign || open) && !i.DryRun {
+		if err == nil && (foreign || open) {
 			return fmt.Errorf("%s can be changed by another user, and the engine would run programs from it as root; choose another place with --dir", dir)
 		}
 		if dir == "/" {

@@ -14,6 +14,11 @@ import (
 	"stepshim/shim/host/oci"
 )
 
+// On a reload, Docker 20.10 keeps a default runtime that the file no longer names. If the file
+// lists other runtimes, it then crashes.
+const restartNote = "If the engine is running, restart it: systemctl restart docker. Do not reload it, which can crash Docker 20.10. " +
+	"Containers that were created under the runtime must be created again."
+
 // Uninstall gives daemon.json back and removes the programs.
 func Uninstall(ctx context.Context, opts Options, editor *files.Editor) (notes []string, err error) {
 	i, err := open(opts, editor)
@@ -28,11 +33,11 @@ func Uninstall(ctx context.Context, opts Options, editor *files.Editor) (notes [
 		if !editor.Changed {
 			return []string{"stepshim is not installed here."}, nil
 		}
-		return []string{reloadNote}, nil
+		return []string{restartNote}, nil
 	}
 	if i.inUse(ctx) {
 		config.WorkDirs = nil
-		return []string{reloadNote, "The engine or a container still calls " + i.layout.Program() + ", which now only passes calls on. Run this command again afterwards, to remove it."},
+		return []string{restartNote, "The engine or a container still calls " + i.layout.Program() + ", which now only passes calls on. Run this command again afterwards, to remove it."},
 			i.WriteJSON(i.layout.ConfigPath(), config, 0o644)
 	}
 	for _, path := range []string{i.layout.Program(), i.layout.Shim(), i.layout.Log(), i.layout.Log() + ".old", i.undoPath(), i.layout.ConfigPath()} {
@@ -43,7 +48,7 @@ func Uninstall(ctx context.Context, opts Options, editor *files.Editor) (notes [
 	if !i.DryRun {
 		_ = os.Remove(string(i.layout)) // --dir may hold other things
 	}
-	return []string{"Uninstalled. If the engine is running, reload it."}, nil
+	return []string{"Uninstalled.", restartNote}, nil
 }
 
 func (i *installation) restoreDaemonJSON() error {
