@@ -17,6 +17,11 @@ import (
 
 func main() {
 	s, err := parse()
+	if err == nil && s.Mode == settings.Copy {
+		if err = copySelf(s.Command[0]); err == nil {
+			return
+		}
+	}
 	switch {
 	case errors.Is(err, settings.ErrHelp):
 		fmt.Print(settings.Usage)

@@ -19,6 +19,7 @@ Usage:
   stepshim [flags] -- CMD...        run a whole job, as ENTRYPOINT or PID 1
   stepshim exec [flags] -- CMD...   run one step of a job
   stepshim finish [flags]           end the job that exec steps ran in
+  stepshim copy DIR                 copy this program into DIR, such as a volume
 
 Flags:
   --umask MODE          the command's umask (default 0022)

@@ -19,11 +19,12 @@ import (
 // Mode is the first word of the command line.
 type Mode string
 
-// The modes. Those after Finish are for stepshim's own images and host tool.
+// The modes. Those after Copy are for stepshim's own images and host tool.
 const (
 	Whole  Mode = ""       // run a whole job
 	Exec   Mode = "exec"   // run one step
 	Finish Mode = "finish" // end the job of the steps
+	Copy   Mode = "copy"   // copy this program into a directory
 	Begin  Mode = "begin"  // prepare the job for --user, and run nothing
 	Idle   Mode = "idle"   // be the PID 1 of a container that runs steps
 	Hold   Mode = "hold"   // keep standard input open, and so its lock
@@ -89,7 +90,7 @@ func Variable(flagName string) string {
 // Parse reads args, which lack the program's name, and then env.
 func Parse(args []string, env process.Env) (*Settings, error) {
 	s := &Settings{Grace: 2 * time.Second}
-	if len(args) > 0 && slices.Contains([]Mode{Exec, Finish, Begin, Idle, Hold}, Mode(args[0])) {
+	if len(args) > 0 && slices.Contains([]Mode{Exec, Finish, Copy, Begin, Idle, Hold}, Mode(args[0])) {
 		s.Mode, args = Mode(args[0]), args[1:]
 	}
 	given, err := s.parseFlags(args)
@@ -178,7 +179,9 @@ func (s *Settings) check() error {
 	switch {
 	case runs && len(s.Command) == 0:
 		return errors.New("no command to run; see stepshim --help")
-	case !runs && len(s.Command) > 0:
+	case s.Mode == Copy && len(s.Command) != 1:
+		return errors.New("copy takes one directory; see stepshim --help")
+	case !runs && s.Mode != Copy && len(s.Command) > 0:
 		return fmt.Errorf("%s takes no command; see stepshim --help", s.Mode)
 	case slices.Contains(s.PrivateEnv, s.PrivateStdin):
 		return fmt.Errorf("--private-env and --private-stdin both name %s", s.PrivateStdin)
