@@ -127,6 +127,7 @@ setup_test() {
 	product act conda_prefix act=0.2.87
 	product externals/node20 conda_prefix nodejs=20
 	product externals/node20_alpine portable_node
+	setup_release
 }
 
 setup_lint() {
