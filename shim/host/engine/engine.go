@@ -27,7 +27,7 @@ type Engine struct{ *client.Client }
 // Connect reaches the engine at host, or with "" at $DOCKER_HOST or the default
 // socket. Its error names the socket and the cure.
 func Connect(ctx context.Context, host string) (Engine, error) {
-	host = cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)
+	host = strings.TrimSpace(cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)) // as the docker client does
 	options := []client.Opt{client.WithHost(host)}
 	if !strings.HasPrefix(host, "unix://") { // a step may set these for some other engine
 		options = append([]client.Opt{client.WithTLSClientConfigFromEnv()}, options...)

@@ -88,7 +88,7 @@ func Docker(args []string) int {
 
 // become replaces this process by the real client.
 func (w *wrapper) become(args []string) int {
-	err := error(fs.ErrNotExist)
+	err := fs.ErrNotExist
 	if w.config.Docker != "" {
 		err = syscall.Exec(w.config.Docker, append([]string{"docker"}, args...), os.Environ())
 	}
