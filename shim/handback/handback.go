@@ -185,7 +185,7 @@ func (v *visitor) file(e *walk.Entry) error {
 
 func (v *visitor) change(e *walk.Entry, f *inode.File) error {
 	owned := f.Owner == v.tree.ownerFor(&f.Info)
-	armed := isArmed(f)
+	armed := isArmed(e, f, owned)
 	switch {
 	case f.IsDir(): // took the place of a listed file
 		return walk.ErrMoved
@@ -220,12 +220,19 @@ func isProgram(info *inode.Info) bool {
 	return info.Type() == unix.S_IFREG && info.Perm()&(setID|0o111) != 0
 }
 
-func isArmed(f *inode.File) bool {
+var capabilityName = inode.NameOf(capabilityAttr)
+
+func isArmed(e *walk.Entry, f *inode.File, owned bool) bool {
 	if !isProgram(&f.Info) {
 		return false
 	}
 	if f.Perm()&setID != 0 {
 		return true
+	}
+	// A look by name costs far less than one through /proc. A race can spoil only
+	// the report, since chown(2) takes the capabilities in any case.
+	if !owned && e.LacksAttr(capabilityName) {
+		return false
 	}
 	_, err := unix.Getxattr(f.ProcPath(), capabilityAttr, nil)
 	return err == nil

@@ -37,8 +37,15 @@ func OpenPath(path string) (Dir, error) {
 	return Dir{f, path}, PathError("open", path, err)
 }
 
-// OpenDir opens the directory name in dirfd for listing.
-func OpenDir(dirfd int, name Name) (File, error) { return open(dirfd, name, dirFlags) }
+// OpenDir opens the directory name in dirfd for listing. Where it may, it keeps
+// that from setting the access time, which would be a write for each directory.
+func OpenDir(dirfd int, name Name) (File, error) {
+	f, err := open(dirfd, name, dirFlags|unix.O_NOATIME)
+	if errors.Is(err, unix.EPERM) {
+		return open(dirfd, name, dirFlags)
+	}
+	return f, err
+}
 
 // Pin holds name without opening it for I/O, which could block on a FIFO or
 // set off a device.
@@ -113,7 +120,7 @@ func (d Dir) Names() ([]string, error) {
 		return nil, PathError("list", d.Path, err)
 	}
 	var names []string
-	var buf [4096]byte
+	var buf [1024]byte // a larger one would grow the stack in every step
 	for {
 		n, err := unix.Getdents(d.FD, buf[:])
 		if n <= 0 {

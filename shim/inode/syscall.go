@@ -1,6 +1,7 @@
 package inode
 
 import (
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -63,6 +64,24 @@ func Unlink(dirfd int, name Name, flags int) error {
 // rename of a name to itself takes the directory's, and does nothing else.
 func Settle(dirfd int, name Name) {
 	_, _, _ = unix.RawSyscall6(unix.SYS_RENAMEAT2, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), 0, 0)
+}
+
+// noGetxattrat is set once the kernel or a seccomp filter has refused the call.
+var noGetxattrat atomic.Bool
+
+// LacksAttr reports whether name surely has no such extended attribute. It can
+// tell from Linux 6.13 on.
+func LacksAttr(dirfd int, name, attr Name) bool {
+	if noGetxattrat.Load() {
+		return false
+	}
+	var sizeOnly [2]uint64 // struct xattr_args
+	_, _, errno := unix.RawSyscall6(unix.SYS_GETXATTRAT, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), unix.AT_SYMLINK_NOFOLLOW,
+		uintptr(unsafe.Pointer(&attr[0])), uintptr(unsafe.Pointer(&sizeOnly)), unsafe.Sizeof(sizeOnly))
+	if errno == unix.ENOSYS || errno == unix.EPERM {
+		noGetxattrat.Store(true)
+	}
+	return errno == unix.ENODATA
 }
 
 // Getdents is getdents64(2).

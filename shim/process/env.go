@@ -3,10 +3,11 @@ package process
 import (
 	"bytes"
 	"errors"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"stepshim/shim/inode"
 )
@@ -80,10 +81,14 @@ func Erase(names []string) error {
 			clear(entry)
 		}
 	}
-	memory, err := os.OpenFile("/proc/self/mem", os.O_WRONLY, 0)
+	const path = "/proc/self/mem"
+	memory, err := unix.Open(path, unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return inode.PathError("open", path, err)
 	}
-	_, err = memory.WriteAt(block, address)
-	return errors.Join(err, memory.Close())
+	defer unix.Close(memory)
+	if _, err = unix.Seek(memory, address, 0); err == nil {
+		err = inode.WriteAll(memory, block)
+	}
+	return inode.PathError("write", path, err)
 }

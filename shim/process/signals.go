@@ -7,16 +7,18 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"stepshim/shim/threads"
 )
 
 // Signals reach the shim through a pipe, written by a handler of a dozen
 // instructions (relay_*.s). Package os/signal would not do. It cannot see
-// SIGPROF or glibc's SIGRTMIN, it merges and reorders, it needs threads that a
+// SIGPROF or glibc's SIGRTMIN, it merges repeats, it needs threads that a
 // full pids.max may refuse, and subscribing to every signal takes as long as
 // the rest of a wrapped step.
 
 // relayFD is the pipe's write end. The handler reads it.
-var relayFD int64
+var relayFD int64 //nolint:unused // by relay_*.s
 
 // relayAddresses returns the handler and, where the kernel needs one, the
 // routine that returns from it.
@@ -73,12 +75,15 @@ type Signals struct {
 	ignored []unix.Signal // inherited as ignored, and left so until the fork
 }
 
-// CatchSignals starts queueing signals. A program calls it once.
+// CatchSignals starts queueing signals. A program calls it once. From then on
+// package threads manages GOMAXPROCS, so that a lack of threads is no more fatal
+// than a signal.
 func CatchSignals() (*Signals, error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
 		return nil, fmt.Errorf("create signal pipe: %w", err)
 	}
+	threads.Manage()
 	relayFD = int64(pipe[1])
 	s, relay := &Signals{fd: pipe[0]}, relayAction()
 	for sig := unix.Signal(1); sig <= lastSignal; sig++ {
@@ -135,6 +140,7 @@ func (s *Signals) await(other int, deadline time.Time) (otherReady bool) {
 
 // Idle reaps orphans until the shim is asked to end, and returns that signal.
 func (s *Signals) Idle() unix.Signal {
+	threads.Narrow()
 	for {
 		reapOrphans()
 		s.await(-1, time.Time{})

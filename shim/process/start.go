@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/inode"
-	"stepshim/shim/threads"
 )
 
 // Exit statuses, as shells and docker run use them.
@@ -72,7 +71,6 @@ func (s *Signals) Start(cmd Command) (*Child, *StartError) {
 	}
 	pid, err := spawn(cmd, attr)
 	s.catchIgnored()
-	threads.Narrow()
 	// The shim is in the background now, and must still be able to write.
 	if tty >= 0 {
 		setAction(unix.SIGTTOU, sigaction{handler: sigIgnore})
@@ -87,7 +85,7 @@ func (s *Signals) Start(cmd Command) (*Child, *StartError) {
 	if cmd.ChildOnly {
 		child.target = pid
 	}
-	releaseDescriptors()
+	releaseStdio()
 	return child, nil
 }
 
@@ -154,17 +152,14 @@ func startError(cmd Command, err error) *StartError {
 	return &StartError{status, inode.PathError("run", cmd.Args[0], err)}
 }
 
-// releaseDescriptors drops the shim's copies of what the command inherited, so
-// that the far end of a pipe sees it close when the command closes it. Standard
-// error stays, for the shim's messages.
-func releaseDescriptors() {
+// releaseStdio drops the shim's copies of standard input and output, so that
+// the far end of a pipe sees it close when the command closes it. Standard error
+// stays, for the shim's messages.
+func releaseStdio() {
 	if null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
 		_ = unix.Dup3(null, unix.Stdin, 0)
 		_ = unix.Dup3(null, unix.Stdout, 0)
 		_ = unix.Close(null)
-	}
-	for _, fd := range inheritedDescriptors() {
-		_ = unix.Close(fd)
 	}
 }
 

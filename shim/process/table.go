@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/inode"
+	"stepshim/shim/threads"
 )
 
 // tick is the unit of times in /proc: USER_HZ is 100 on every architecture.
@@ -55,6 +56,7 @@ func statFields(stat []byte) [][]byte { return bytes.Fields(stat[bytes.LastIndex
 
 // All lists the live processes.
 func All() ([]Process, error) {
+	threads.Narrow() // there may be so many that the collector starts
 	// The numbers of another namespace's /proc would name strangers here.
 	if self, _ := os.Readlink("/proc/self"); self != strconv.Itoa(os.Getpid()) {
 		return nil, errors.New("list processes: /proc is not mounted for this PID namespace")

@@ -1,12 +1,15 @@
 package process
 
 import (
+	"cmp"
 	"errors"
 	"runtime"
 	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"stepshim/shim/threads"
 )
 
 // CancelTimeout is how long a cancelled command has before it is killed.
@@ -41,6 +44,7 @@ type Outcome struct {
 // Wait forwards signals and reaps orphans until the command ends.
 func (c *Child) Wait(lifeline Lifeline) Outcome {
 	var killAt time.Time
+	settleAt := time.Now().Add(settleDelay)
 	var cancelled bool
 	// poll(2) says nothing of a FIFO whose writer left before it was opened.
 	lifelineReady := lifeline != NoLifeline
@@ -66,7 +70,23 @@ func (c *Child) Wait(lifeline Lifeline) Outcome {
 			c.forward([]unix.Signal{unix.SIGKILL})
 			killAt = time.Time{}
 		}
-		lifelineReady = c.signals.await(int(lifeline), killAt)
+		if !settleAt.IsZero() && time.Now().After(settleAt) {
+			settle()
+			settleAt = time.Time{}
+		}
+		lifelineReady = c.signals.await(int(lifeline), cmp.Or(settleAt, killAt))
+	}
+}
+
+// settleDelay spares the shortest commands the cost of settle.
+const settleDelay = 5 * time.Millisecond
+
+// settle readies the shim for a long wait, in which it must hold no pipe of the
+// command's open, and need no new thread.
+func settle() {
+	threads.Narrow()
+	for _, fd := range inheritedDescriptors() {
+		_ = unix.Close(fd)
 	}
 }
 

@@ -14,36 +14,52 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Threads that wait for the disk leave their processors free.
+const oversubscription = 4
+
 var (
 	mu sync.Mutex
-	// processors is GOMAXPROCS as it was before Narrow, or 0.
+	// processors is GOMAXPROCS as Manage found it, or 0.
 	processors int
+	// safe is the most processors that there has been room for.
+	safe = 1
 )
 
-// Narrow keeps the runtime from needing another thread.
-func Narrow() {
+// Manage lets [Narrow] and [Widen] set GOMAXPROCS. It costs nothing, unlike them.
+func Manage() {
 	mu.Lock()
 	defer mu.Unlock()
 	if processors == 0 {
-		processors = runtime.GOMAXPROCS(1)
+		processors = runtime.GOMAXPROCS(0)
+	}
+}
+
+// Narrow keeps the runtime from needing another thread. It must precede any
+// work that is long, or that could start the collector.
+func Narrow() {
+	mu.Lock()
+	defer mu.Unlock()
+	if processors != 0 {
+		safe = 1
+		runtime.GOMAXPROCS(safe)
 	}
 }
 
 // Widen returns how many goroutines can work at once, from 1 to want. After
-// [Narrow] it makes that so, as far as the limits allow.
+// [Manage] it makes that so, as far as the limits allow.
 func Widen(want int) int {
 	mu.Lock()
 	defer mu.Unlock()
-	have := runtime.GOMAXPROCS(0)
-	if most := min(want, processors); most > have {
-		// A processor's thread can block in the kernel, and then is replaced.
-		const perProcessor, margin = 2, 2
-		if extra := (room((most-have)*perProcessor+margin) - margin) / perProcessor; extra > 0 {
-			have += extra
-			runtime.GOMAXPROCS(have)
-		}
+	if processors == 0 {
+		return min(runtime.GOMAXPROCS(0), want)
 	}
-	return min(have, want)
+	if want = min(want, oversubscription*processors); want > safe {
+		// The margin is for threads that block in the kernel, and are replaced.
+		const margin = 3
+		safe += max(room(want-safe+margin)-margin, 0)
+	}
+	runtime.GOMAXPROCS(safe)
+	return min(safe, want)
 }
 
 // room counts the tasks that can be started, up to most. It tries, since the

@@ -30,6 +30,7 @@ func (w *walker) crawl(top *node, fd int, r *reader) {
 			return
 		}
 		parentFD, err := w.climb(current.dir, fd)
+		inode.File{FD: fd}.Close()
 		if err != nil {
 			w.Fail(current.dir.place(), err)
 			return
@@ -68,13 +69,12 @@ func (w *walker) listAll(dir *node, fd int, r *reader) level {
 	return listed
 }
 
-// climb exchanges the descriptor of dir for that of its parent.
+// climb opens the parent of dir, given the descriptor of dir.
 func (w *walker) climb(dir *node, fd int) (int, error) {
 	parent, err := inode.OpenDir(fd, inode.NameOf(".."))
-	inode.File{FD: fd}.Close()
 	if err == nil && (parent.Ino != dir.parent.ino || parent.Mount != w.mount) {
 		parent.Close()
-		err = ErrMoved
+		return -1, ErrMoved
 	}
 	return parent.FD, err
 }

@@ -77,6 +77,9 @@ func (e *Entry) Stat() (inode.Info, error) {
 	return info, err
 }
 
+// LacksAttr is [inode.LacksAttr] for whatever has the name now.
+func (e *Entry) LacksAttr(attr inode.Name) bool { return inode.LacksAttr(e.dirfd, e.name, attr) }
+
 // Unlink removes an entry that is not a directory.
 func (e *Entry) Unlink() error { return inode.Unlink(e.dirfd, e.name, 0) }
 

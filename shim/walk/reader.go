@@ -13,11 +13,16 @@ import (
 
 // The layout of struct linux_dirent64, from getdents(2).
 const (
+	direntNext   = 8
 	direntLength = 16
 	direntType   = 18
 	direntName   = 19
 	direntMax    = 1024 // more than any record
 )
+
+// No position can follow this one. ext4 gives it after a directory's last
+// entry, which saves the call that would return nothing.
+const endOfListing = 1<<63 - 1
 
 // A batch starts small because most walks see only small directories, and
 // every page of a buffer costs a fault.
@@ -50,17 +55,20 @@ func (r *reader) read(fd int) (more bool, err error) {
 		}
 		var n int
 		n, err = inode.Getdents(fd, r.buf[len(r.buf):cap(r.buf)])
-		r.buf, more = r.buf[:len(r.buf)+n], n > 0
+		start := len(r.buf)
+		r.buf = r.buf[:start+n]
+		more = n > 0 && r.parse(fd, start) != endOfListing
 	}
-	r.parse(fd)
 	// Listings come in hash order. Inode order is the order on disk.
 	slices.SortFunc(r.files, func(a, b dirent) int { return cmp.Compare(a.ino, b.ino) })
 	return more, err
 }
 
-func (r *reader) parse(fd int) {
-	for at := 0; at < len(r.buf); {
+// parse takes the records from at on, and returns the position that follows them.
+func (r *reader) parse(fd, at int) (next uint64) {
+	for at < len(r.buf) {
 		record := r.buf[at:]
+		next = binary.NativeEndian.Uint64(record[direntNext:])
 		start := at + direntName
 		d := dirent{binary.NativeEndian.Uint64(record), uint32(start), uint32(start + bytes.IndexByte(record[direntName:], 0) + 1)}
 		at += int(binary.NativeEndian.Uint16(record[direntLength:]))
@@ -74,6 +82,7 @@ func (r *reader) parse(fd int) {
 			r.files = append(r.files, d)
 		}
 	}
+	return next
 }
 
 func isDir(fd int, name inode.Name, listedType byte) bool {

@@ -38,7 +38,7 @@ type Visitor struct {
 	Fail func(Place, error)
 }
 
-// ErrSkip, returned by [Visitor.Dir], leaves a directory unvisited.
+// ErrSkip is what [Visitor.Dir] returns to leave a directory unvisited.
 var ErrSkip = errors.New("skip this directory")
 
 // ErrMoved reports that the rest of a directory was not visited.
@@ -51,6 +51,10 @@ const (
 	descriptorsPerWorker = 3
 	// What the program around the walk may have open.
 	descriptorsReserved = 24
+
+	// Threads cost as much as many entries do, so a small walk has none.
+	worthTwoWorkers = 256
+	worthAllWorkers = 4096
 )
 
 // A task is a step that any worker can take: enter the subdirectory name of
@@ -60,35 +64,28 @@ type task struct {
 	name string
 }
 
-// An openDir stays open until every task beneath it is done.
-type openDir struct {
-	*node
-	fd      int
-	parent  *openDir
-	pending int // guarded by walker.mu
-}
-
 type walker struct {
 	Visitor
-	mount uint64
-	began inode.Time
+	mount       uint64
+	began       inode.Time
+	mostWorkers int
 
 	mu      sync.Mutex
 	wake    sync.Cond
 	tasks   []task // a stack: depth first keeps few directories open
 	spare   int    // directories that may still be held open
+	listed  int    // entries so far
 	idle    int
-	reserve int // workers that may still be started
-	widened bool
+	wanted  int // workers
 	done    bool
 	workers sync.WaitGroup
 }
 
 // Walk visits root and everything beneath it. It leaves root open.
 func Walk(root inode.Dir, v Visitor) {
-	w := &walker{Visitor: v, mount: root.Mount, began: inode.Now()}
+	w := &walker{Visitor: v, mount: root.Mount, began: inode.Now(), wanted: 1}
 	w.wake.L = &w.mu
-	w.reserve, w.spare = budget()
+	w.mostWorkers, w.spare = budget()
 	top := &node{name: root.Path, ino: root.Ino}
 	if err := root.Refresh(); err != nil {
 		w.report(Place{name: root.Path}, err)
@@ -98,17 +95,17 @@ func Walk(root inode.Dir, v Visitor) {
 	if !ok {
 		return
 	}
-	w.tasks = append(w.tasks, task{dir: &openDir{node: top, fd: fd, pending: 1}})
+	w.tasks = append(w.tasks, task{dir: w.newOpenDir(top, fd, nil)})
 	w.work()
 	w.workers.Wait()
 }
 
-// budget divides the descriptor limit between extra workers and directories.
+// budget divides the descriptor limit between workers and directories.
 func budget() (workers, directories int) {
 	limit := unix.Rlimit{Cur: 1024}
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
 	free := max(int(min(limit.Cur, 4096))-descriptorsReserved, 0)
-	workers = min(maxWorkers-1, free/(4*descriptorsPerWorker))
+	workers = min(maxWorkers, 1+free/(4*descriptorsPerWorker))
 	return workers, min(free/2, maxOpen)
 }
 
@@ -144,26 +141,15 @@ func (w *walker) next() (task, bool) {
 // descend enters a subdirectory. Its task ends when the subdirectory is done.
 func (w *walker) descend(parent *openDir, name string, r *reader) {
 	child, fd, ok := w.enter(parent.node, parent.fd, name)
-	switch {
-	case !ok:
+	if !ok {
 		w.finish(parent)
-	case w.takeDescriptor():
-		w.list(&openDir{node: child, fd: fd, parent: parent, pending: 1}, r)
-	default:
+	} else if dir := w.hold(child, fd, parent); dir != nil {
+		w.list(dir, r)
+	} else {
 		w.crawl(child, fd, r)
 		w.leave(child, parent.fd)
 		w.finish(parent)
 	}
-}
-
-func (w *walker) takeDescriptor() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.spare == 0 {
-		return false
-	}
-	w.spare--
-	return true
 }
 
 // list handles one batch of dir. It offers the rest before it visits any file,
@@ -171,66 +157,40 @@ func (w *walker) takeDescriptor() bool {
 func (w *walker) list(dir *openDir, r *reader) {
 	more, err := r.read(dir.fd)
 	w.report(dir.place(), err)
-	if more || len(r.dirs) > 0 {
-		w.offer(dir, r.dirs, more)
+	if have, want := w.offer(dir, r, more); want > have {
+		for range threads.Widen(want) - have {
+			w.workers.Go(w.work)
+		}
 	}
 	w.visitFiles(dir.node, dir.fd, r)
 	w.finish(dir)
 }
 
-func (w *walker) offer(dir *openDir, subdirs []string, more bool) {
+// offer adds the tasks of a batch. It returns how many workers have been asked
+// for before, and how many are wanted now.
+func (w *walker) offer(dir *openDir, r *reader, more bool) (have, want int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	before := len(w.tasks)
 	if more {
 		w.tasks = append(w.tasks, task{dir: dir})
 	}
-	for _, name := range subdirs {
+	for _, name := range r.dirs {
 		w.tasks = append(w.tasks, task{dir, name})
 	}
 	dir.pending += len(w.tasks) - before
+	dir.users += len(w.tasks) - before
+	w.listed += len(r.files) + len(r.dirs)
 
-	// A thread costs more than a handful of small directories does.
-	const backlog = 8
-	if w.idle > 0 {
+	have = w.wanted
+	switch {
+	case len(w.tasks) == 0:
+	case w.idle > 0:
 		w.wake.Broadcast()
-	} else if w.reserve > 0 && (more || len(w.tasks) >= backlog) {
-		w.hire()
+	case w.listed >= worthAllWorkers:
+		w.wanted = w.mostWorkers
+	case w.listed >= worthTwoWorkers:
+		w.wanted = min(2, w.mostWorkers)
 	}
-}
-
-func (w *walker) hire() {
-	if !w.widened {
-		w.widened, w.reserve = true, threads.Widen(w.reserve+1)-1
-	}
-	if w.reserve > 0 {
-		w.reserve--
-		w.workers.Go(w.work)
-	}
-}
-
-// finish ends one task of dir, and closes each directory that this completes.
-func (w *walker) finish(dir *openDir) {
-	for w.release(dir) {
-		inode.File{FD: dir.fd}.Close()
-		if dir.parent == nil {
-			return
-		}
-		w.leave(dir.node, dir.parent.fd)
-		dir = dir.parent
-	}
-}
-
-func (w *walker) release(dir *openDir) (last bool) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if dir.pending--; dir.pending > 0 {
-		return false
-	}
-	w.spare++
-	if dir.parent == nil {
-		w.done = true
-		w.wake.Broadcast()
-	}
-	return true
+	return have, w.wanted
 }

@@ -187,18 +187,21 @@ func TestSkippedDirectoryIsNeitherEnteredNorLeft(t *testing.T) {
 
 // With no descriptor for the way back, ".." of a moved directory would lead out of the tree.
 func TestDirectoryMovedOutDoesNotTakeTheWalkAlong(t *testing.T) {
-	top, outside := lab.Dir(t, 0), lab.Dir(t, 0)
-	lab.WriteFile(t, 0, top+"/a/b/c/trigger", "", 0o644)
-	var failures []error
-	withDescriptors(t, limits[0], func() {
-		run(t, top, walk.Visitor{
-			File:  func(*walk.Entry) error { return os.Rename(top+"/a/b", outside+"/b") },
-			Leave: func(e *walk.Entry) error { _ = e.Rmdir(); return nil },
-			Fail:  func(_ walk.Place, err error) { failures = append(failures, err) },
+	for _, limit := range limits {
+		top, outside := lab.Dir(t, 0), lab.Dir(t, 0)
+		moved := top + strings.Repeat("/a", 30) + "/b"
+		lab.WriteFile(t, 0, moved+"/c/trigger", "", 0o644)
+		var failures []error
+		withDescriptors(t, limit, func() {
+			run(t, top, walk.Visitor{
+				File:  func(*walk.Entry) error { return os.Rename(moved, outside+"/b") },
+				Leave: func(e *walk.Entry) error { _ = e.Rmdir(); return nil },
+				Fail:  func(_ walk.Place, err error) { failures = append(failures, err) },
+			})
 		})
-	})
-	if _, err := os.Stat(outside + "/b"); err != nil || !slices.Equal(failures, []error{walk.ErrMoved}) {
-		t.Errorf("outside: %v; failures: %v", err, failures)
+		if _, err := os.Stat(outside + "/b"); err != nil || !slices.Equal(failures, []error{walk.ErrMoved}) {
+			t.Errorf("limit %d: outside: %v; failures: %v", limit, err, failures)
+		}
 	}
 }
 
