@@ -13,7 +13,7 @@ import (
 // probes are what this binary does when it is run as "probe NAME ARG...".
 var probes = map[string]func(args []string){
 	"mount-proc": mountProc,
-	"queue":      printQueue,
+	"queue":      awaitQueue,
 }
 
 func mountProc(args []string) {
@@ -27,24 +27,18 @@ func mountProc(args []string) {
 	panic(err)
 }
 
-// Real-time signals for printQueue, which must start with both blocked.
+// What awaitQueue waits for. It must start with the signal blocked.
 const (
-	sigCounted = syscall.Signal(40)
-	sigLast    = syscall.Signal(41)
+	queuedSignal = syscall.Signal(40)
+	queuedCount  = 500
 )
 
-// printQueue counts sigCounted until sigLast comes. The kernel hands out the lower one first.
-func printQueue([]string) {
+func awaitQueue([]string) {
 	fmt.Println("ready")
-	set := uint64(1)<<(sigCounted-1) | 1<<(sigLast-1)
-	for count := 0; ; {
-		sig, _, _ := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&set)), 0, 0, unsafe.Sizeof(set), 0, 0)
-		switch syscall.Signal(sig) {
-		case sigCounted:
+	set := uint64(1) << (queuedSignal - 1)
+	for count := 0; count < queuedCount; {
+		if _, _, errno := unix.Syscall6(unix.SYS_RT_SIGTIMEDWAIT, uintptr(unsafe.Pointer(&set)), 0, 0, unsafe.Sizeof(set), 0, 0); errno == 0 {
 			count++
-		case sigLast:
-			fmt.Println("counted", count)
-			return
 		}
 	}
 }

@@ -52,14 +52,12 @@ func TestEverySignalIsForwarded(t *testing.T) {
 }
 
 func TestRealTimeSignalsDoNotMerge(t *testing.T) {
-	const sent = 500
 	each(t, append([]place{bare}, everywhere...), func(t *testing.T, p place) {
-		proc := ready(t, p.command(t, "env", "--block-signal=40,41", self(t), "probe", "queue"))
-		for range sent {
-			proc.Signal(sigCounted)
+		proc := ready(t, p.command(t, "env", "--block-signal=40", self(t), "probe", "queue"))
+		for range queuedCount {
+			proc.Signal(queuedSignal)
 		}
-		proc.Signal(sigLast)
-		want(t, proc.Wait(), lab.Result{Stdout: fmt.Sprintln("ready\ncounted", sent)})
+		want(t, proc.Wait(), lab.Result{Stdout: "ready\n"})
 	})
 }
 

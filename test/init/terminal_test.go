@@ -125,6 +125,7 @@ func TestShimInTheBackgroundLeavesTheTerminalAlone(t *testing.T) {
 	c.press("until jobs | grep -q Stopped; do :; done; echo shell-$?\n", "shell-0", prompt)
 	c.press("fg\n", "job")
 	c.press("one\n", "job-got-one")
+	c.press(ctrlC, prompt)
 }
 
 func TestScriptGetsTheTerminalBack(t *testing.T) {

@@ -54,3 +54,18 @@ func confine(t *testing.T, cgroup string, pid, room int) {
 	check(t, err)
 	check(t, os.WriteFile(cgroup+"/pids.max", []byte(strconv.Itoa(len(threads)+room)), 0))
 }
+
+func TestCleanUpSurvivesALowHardLimitOnDescriptors(t *testing.T) {
+	tree, doomed := lab.Dir(t, lab.UID), lab.Dir(t, 0)
+	for _, top := range []string{tree, doomed + "/tree"} {
+		for _, shape := range lab.Shapes {
+			lab.Generate(t, top+"/"+string(shape), lab.TreeOptions{Shape: shape, Entries: 5000, RootShare: 1})
+		}
+	}
+	homes := lab.Dir(t, 0)
+	p := ordinary.with("--strict --home " + homes + " --output " + tree).after("prlimit --nofile=32:32")
+	want(t, lab.Run(t, p.script(t, "mv "+doomed+"/tree ~")), lab.Result{})
+	if wrong, left := lab.NotHandedBack(t, tree, lab.UID), lab.List(t, homes); len(wrong) > 0 || len(left) > 1 {
+		t.Errorf("%d entries not handed back, and %d left of HOME", len(wrong), len(left))
+	}
+}
