@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strconv"
 
 	"stepshim/test/lab"
@@ -19,38 +20,51 @@ const (
 
 var newShares = []int{0, 1, 100}
 
-func raceHandBack(t lab.T, f *forest) map[int]map[string]result {
-	tree, uid := f.peek(), strconv.Itoa(lab.UID)
+func handBackCommands(t lab.T, tree string) map[string][]string {
+	uid := strconv.Itoa(lab.UID)
 	owner := uid + ":" + uid
-	commands := [][]string{
-		{shim, lab.Shim(t), "--strict", "--home", lab.Dir(t, 0), "--output", tree, "--", "/bin/true"},
-		{chown, "chown", "-hR", owner, tree},
-		{chownFrom, "chown", "-hR", "--from=0", owner, tree},
-		{find, "find", tree, "!", "-uid", uid, "-exec", "chown", "-h", owner, "{}", "+"},
-		{bareWalk, tool(t, "barewalk"), uid, tree, "0"},
+	return map[string][]string{
+		shim:      {lab.Shim(t), "--strict", "--home", lab.Dir(t, 0), "--output", tree, "--", "/bin/true"},
+		chown:     {"chown", "-hR", owner, tree},
+		chownFrom: {"chown", "-hR", "--from=0", owner, tree},
+		find:      {"find", tree, "!", "-uid", uid, "-exec", "chown", "-h", owner, "{}", "+"},
+		bareWalk:  {tool(t, "barewalk"), uid, tree, "0"},
 	}
-	results := map[int]map[string]result{}
-	// The tree starts as root's, and each check also prepares the next run.
-	for _, share := range []int{100, 1, 0} {
-		if share != 100 {
-			reset(t, f, share)
-		}
+}
+
+func handBackNames(f *forest, share int) []string {
+	switch {
+	case !f.huge():
+		return []string{shim, chown, chownFrom, find, bareWalk}
+	case share == 100:
+		return []string{shim, chown}
+	}
+	return []string{shim, chown, chownFrom}
+}
+
+// raceHandBack starts from a tree that is all root's. One walk after each run both checks it and
+// prepares the next.
+func raceHandBack(t lab.T, f *forest) map[int]map[string]result {
+	commands, results := handBackCommands(t, f.peek()), map[int]map[string]result{}
+	for i, share := range slices.Backward(newShares) {
+		names, rounds := handBackNames(f, share), f.rounds(share == 100)
+		runsLeft := rounds * len(names)
 		var contenders []contender
-		for _, command := range commands {
-			if name := command[0]; f.huge() && (name == bareWalk || share == 100 && name != shim && name != chown) {
-				continue
-			}
-			contenders = append(contenders, contender{command[0], func() result {
-				r := timed(t, command[1], command[2:]...)
-				if share > 0 { // else there was nothing to do
-					if left := reset(t, f, share); left > 0 {
-						r.err = fmt.Errorf("%d entries are still root's", left)
-					}
+		for _, name := range names {
+			contenders = append(contenders, contender{name, func() result {
+				r, next := timed(t, commands[name][0], commands[name][1:]...), share
+				if runsLeft--; share == 0 {
+					return r
+				} else if runsLeft == 0 {
+					next = newShares[i-1]
+				}
+				if left := reset(t, f, next); left > 0 {
+					r.err = fmt.Errorf("%d entries are still root's", left)
 				}
 				return r
 			}})
 		}
-		results[share] = race(f.rounds(), contenders...)
+		results[share] = race(rounds, contenders...)
 		check(t, results[share][shim].err)
 	}
 	return results
@@ -70,7 +84,7 @@ func printHandBack(t lab.T) {
 	cases := survey(t)
 	table("Hand-back", "Milliseconds, with a warm cache. stepshim's are for a whole job that runs `/bin/true`. "+
 		"With up to 1% new, the targets are 3x `chown -hR` and 2x the better of the two tuned peers; with all new, 1.5x `chown -hR`. "+
-		"The bare walk is parallel too, and has no safety checks.",
+		"The bare walk is parallel too, and has no safety checks. `find` fails where paths grow too long; a dash was not run.",
 		"Shape", "Entries", "New", shim, chown, chownFrom, find, bareWalk, "Against chown", "Against the best tuned", "Peak MB")
 	for _, c := range cases {
 		for _, share := range newShares {

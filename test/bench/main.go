@@ -2,7 +2,8 @@
 //
 //	make bench [ARGS='[-full] [-sizes 1000,50000] [-shapes flat,deep] [-rounds N] [SECTION...]']
 //
-// Contenders take turns, each figure is a median, and each contender's work is checked. A ratio is
+// Contenders take turns, a figure is the median of its rounds (only one, for the longest runs), and
+// each contender's work is checked. A ratio is
 // the peer's time over stepshim's, so more is better. A missed target is printed, not an error.
 //
 // A section is a file that calls [register] from its init function.

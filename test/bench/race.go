@@ -32,9 +32,7 @@ func race(rounds int, contenders ...contender) map[string]result {
 	for round := range rounds {
 		for turn := range contenders {
 			i := (round + turn) % len(contenders)
-			if len(runs[i]) == 0 || runs[i][0].err == nil {
-				runs[i] = append(runs[i], contenders[i].run())
-			}
+			runs[i] = append(runs[i], contenders[i].run())
 		}
 	}
 	results := map[string]result{}

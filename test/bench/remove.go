@@ -27,7 +27,7 @@ func raceRemoval(t lab.T, f *forest) map[string]result {
 			return r
 		}}
 	}
-	return race(f.rounds(),
+	return race(f.rounds(true),
 		removes(shim, lab.Shim(t), "--strict", "--home", place, "--", "sh", "-c", fill),
 		removes(chmodAndRm, "sh", "-c", fmt.Sprintf(`HOME=%s/home; %s; chmod -R u+rwx "$HOME"; rm -rf "$HOME"`, place, fill)))
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"strings"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -34,8 +35,9 @@ func survey(t lab.T) []*treeCase {
 	for _, entries := range sizes(t) {
 		for shape := range strings.SplitSeq(*shapeList, ",") {
 			c := &treeCase{shape: lab.Shape(shape), entries: entries}
-			fmt.Fprintf(os.Stderr, "timing %s of %s\n", shape, count(entries))
+			began := time.Now()
 			lab.Scope(c.measure)
+			fmt.Fprintf(os.Stderr, "timed %s of %s in %v\n", shape, count(entries), time.Since(began).Round(time.Second))
 			surveyed = append(surveyed, c)
 		}
 	}
@@ -77,6 +79,7 @@ func (f *forest) peek() string {
 	if len(f.ready) > 0 {
 		return f.ready[0]
 	}
+	began := time.Now()
 	var makers sync.WaitGroup
 	for range 2 { // at once, and one for each side of a removal
 		tree := fmt.Sprint(f.dir, "/tree", f.made)
@@ -85,6 +88,7 @@ func (f *forest) peek() string {
 	}
 	makers.Wait()
 	unix.Sync() // or the first contender would share the disk with this
+	f.t.Logf("made two trees in %v", time.Since(began))
 	return f.ready[0]
 }
 
@@ -97,9 +101,10 @@ func (f *forest) take() string {
 // huge reports whether there is time for only one run of the contenders that a target names.
 func (f *forest) huge() bool { return f.options.Entries > 500_000 }
 
-func (f *forest) rounds() int {
+// rounds returns how often to run each contender. Work that changes every entry is slow, and steady.
+func (f *forest) rounds(changesAll bool) int {
 	switch {
-	case f.huge():
+	case f.huge(), f.options.Entries > 20_000 && changesAll:
 		return rounds(1)
 	case f.options.Entries > 20_000:
 		return rounds(3)

@@ -24,8 +24,9 @@ import (
 
 var (
 	owner, percent int
+	work           sync.WaitGroup
 	seen, wrong    atomic.Int64
-	busyCores      = make(chan struct{}, runtime.GOMAXPROCS(0))
+	busyCores      = make(chan struct{}, 2*runtime.GOMAXPROCS(0)) // with work at hand for each
 	buffers        = sync.Pool{New: func() any { return new([64 << 10]byte) }}
 )
 
@@ -38,8 +39,8 @@ type entry struct {
 func main() {
 	owner, _ = strconv.Atoi(os.Args[1])
 	percent, _ = strconv.Atoi(os.Args[3])
-	busyCores <- struct{}{}
-	descend(unix.AT_FDCWD, os.Args[2])
+	descend(&directory{fd: unix.AT_FDCWD}, os.Args[2])
+	work.Wait()
 	fmt.Println(seen.Load(), wrong.Load())
 }
 
@@ -50,22 +51,49 @@ func check(err error) {
 	}
 }
 
-func descend(parent int, name string) {
-	dir, err := unix.Openat(parent, name, unix.O_DIRECTORY, 0)
-	check(err)
-	var parts sync.WaitGroup
-	for part := range slices.Chunk(list(dir), 50) {
-		select {
-		case busyCores <- struct{}{}:
-			parts.Go(func() { visit(dir, part); <-busyCores })
-		default:
-			visit(dir, part)
-		}
+// A directory is closed by its last user, since a tree can be deeper than the limit on descriptors.
+type directory struct {
+	fd    int
+	users atomic.Int64
+}
+
+func (d *directory) release() {
+	if d.users.Add(-1) == 0 {
+		unix.Close(d.fd)
 	}
-	<-busyCores // others can use this one while it waits
-	parts.Wait()
-	unix.Close(dir)
-	busyCores <- struct{}{}
+}
+
+// spawn runs f on an idle core, or else at once.
+func spawn(f func()) {
+	select {
+	case busyCores <- struct{}{}:
+		work.Go(func() { f(); <-busyCores })
+	default:
+		f()
+	}
+}
+
+func descend(parent *directory, name string) {
+	fd, err := unix.Openat(parent.fd, name, unix.O_DIRECTORY, 0)
+	check(err)
+	parent.release()
+	dir := &directory{fd: fd}
+	dir.users.Add(1)
+	var subdirs []string
+	for part := range slices.Chunk(list(fd), 128) {
+		for _, e := range part {
+			if e.isDir {
+				subdirs = append(subdirs, e.name)
+			}
+		}
+		dir.users.Add(1)
+		spawn(func() { visit(fd, part); dir.release() })
+	}
+	dir.users.Add(int64(len(subdirs)))
+	dir.release()
+	for _, name := range subdirs {
+		spawn(func() { descend(dir, name) })
+	}
 }
 
 func list(dir int) (entries []entry) {
@@ -99,9 +127,6 @@ func visit(dir int, entries []entry) {
 		}
 		if int(st.Uid) != to {
 			check(unix.Fchownat(dir, e.name, to, to, unix.AT_SYMLINK_NOFOLLOW))
-		}
-		if e.isDir {
-			descend(dir, e.name)
 		}
 	}
 	seen.Add(int64(len(entries)))
