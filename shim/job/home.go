@@ -78,8 +78,16 @@ func (j *job) oldHomes() (homes []string) {
 func (j *job) uid() string { return strconv.FormatUint(uint64(j.user.UID), 10) }
 
 func hasSubdirectory(path string) bool {
-	entries, _ := os.ReadDir(path)
-	return slices.ContainsFunc(entries, os.DirEntry.IsDir)
+	dir, err := inode.OpenPath(path) // os.ReadDir would link in the poller and a sort
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	names, _ := dir.Names()
+	return slices.ContainsFunc(names, func(name string) bool {
+		info, err := dir.Stat(name)
+		return err == nil && info.IsDir()
+	})
 }
 
 // isAction reports whether this container is only one step of a GitHub job.
