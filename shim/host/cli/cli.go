@@ -54,7 +54,7 @@ Exit status: 0 all is well; 1 findings, or work left undone; 2 it could not run.
 	case errors.Is(err, errFindings):
 		return statusFindings
 	default:
-		for line := range strings.SplitSeq(strings.TrimSpace(err.Error()), "\n") {
+		for line := range strings.FieldsFuncSeq(err.Error(), func(r rune) bool { return r == '\n' }) {
 			root.PrintErrln("stepshimctl:", report.Text(strings.TrimSpace(line)))
 		}
 		return statusFailed

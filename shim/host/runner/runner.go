@@ -34,10 +34,11 @@ type Runner struct {
 
 // Open reads the runner in dir, and refuses a directory that is not one.
 func Open(dir string) (*Runner, error) {
-	dir, err := Resolve(dir)
+	resolved, err := Resolve(dir)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("open %s: %w", dir, cmp.Or(errors.Unwrap(err), err))
 	}
+	dir = resolved
 	r := &Runner{Dir: dir}
 	text, err := os.ReadFile(r.Marker())
 	if errors.Is(err, fs.ErrNotExist) {
