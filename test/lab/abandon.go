@@ -1,0 +1,33 @@
+package lab
+
+import "errors"
+
+// EndUnlessKilled is [Job.End] for a job whose worker another goroutine may kill. A dead worker
+// runs no hook and wipes nothing.
+func (j *Job) EndUnlessKilled() error {
+	j.t.Helper()
+	var err error
+	if !j.killed() {
+		err = j.stopContainers()
+		j.Container, j.Services, j.Network = "", nil, ""
+	}
+	if j.killed() {
+		return errors.Join(err, errors.New("end the job: its worker was killed"))
+	}
+	return errors.Join(err, j.End())
+}
+
+func (j *Job) killed() bool {
+	select {
+	case <-j.worker.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// Says is [Proc.WaitLine] for a command that may end without that line.
+func (p *Proc) Says(text string) bool {
+	_, err := p.awaitLine(text)
+	return err == nil
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"stepshim/test/lab"
+	"stepshim/test/soak/script"
+)
+
+type invariant string
+
+// The first and the last of the four are each checked in two halves.
+const (
+	outsideKept invariant = "Nothing outside the job's trees changed"
+	outputsKept invariant = "No output lost content"
+	nothingSeen invariant = "A job sees nothing of an earlier one's HOME, temp or private files"
+	deletable   invariant = "The runner can delete everything, once the next job has ended"
+	homeWhole   invariant = "No half-deleted HOME is visible"
+	cacheWhole  invariant = "No half-deleted cache is visible"
+	// Without this one, a runner on which no job starts would pass.
+	jobRuns invariant = "A job that no fault reached succeeds"
+)
+
+var invariants = []invariant{outsideKept, outputsKept, nothingSeen, deletable, homeWhole, cacheWhole, jobRuns}
+
+type violation struct {
+	invariant
+	detail string
+}
+
+func (j *job) violate(i invariant, format string, args ...any) {
+	j.violations = append(j.violations, violation{i, fmt.Sprintf(format, args...)})
+}
+
+func (j *job) check() {
+	j.readOutput()
+	j.checkOutside()
+	j.checkOutputs()
+	if j.failed && !j.landed.Load() && !j.powerCut {
+		j.violate(jobRuns, "status %d", j.result.Status)
+	}
+	if !j.cutDown() {
+		j.checkWorkspace()
+		j.checkLeftovers()
+	}
+}
+
+func (j *job) readOutput() {
+	for line := range strings.Lines(j.result.Stdout) {
+		var place, text string
+		var number, count int
+		scans := func(format string, args ...any) bool { _, err := fmt.Sscanf(line, format, args...); return err == nil }
+		switch {
+		case !strings.HasSuffix(line, "\n"): // the client was killed
+		case scans(script.Wrote+" %s", &text):
+			j.outputs[j.Number] = append(j.outputs[j.Number], text)
+		case scans(script.Made+" %s %d", &place, &count):
+			j.sizes[treeOf{j.Number, place}] = count
+		case scans(script.Sees+" %s %d %d %q", &place, &number, &count, &text):
+			j.checkSight(treeOf{number, place}, count, text)
+		}
+	}
+}
+
+func (j *job) checkSight(tree treeOf, count int, path string) {
+	if tree.place != script.Cache {
+		j.violate(nothingSeen, "%d entries of job %d, such as %q", count, tree.job, path)
+	}
+	whole, applies := map[string]invariant{script.Home: homeWhole, script.Cache: cacheWhole}[tree.place]
+	if applies && count < j.sizes[tree] {
+		j.violate(whole, "%d of job %d's %d entries, in %q", count, tree.job, j.sizes[tree], path)
+	}
+}
+
+func (j *job) checkOutside() {
+	now := j.snapshotOutside()
+	if changes := j.outside.Diff(now); len(changes) > 0 {
+		j.violate(outsideKept, "%s", changes[0])
+		j.outside = now // so that it is told once
+	}
+}
+
+// checkOutputs includes those of earlier jobs, for as long as the runner has not deleted them.
+func (j *job) checkOutputs() {
+	present := map[string]bool{}
+	for _, entry := range lab.Snapshot(j.t, j.workspace) {
+		present[entry.Content] = true
+	}
+	for number, digests := range j.outputs {
+		if lost := slices.DeleteFunc(slices.Clone(digests), func(digest string) bool { return present[digest] }); len(lost) > 0 {
+			j.violate(outputsKept, "%d of job %d's %d files", len(lost), number, len(digests))
+			delete(j.outputs, number)
+		}
+	}
+}
+
+// owes reports whether what a job made must be within the runner's reach now. Nothing need wait for
+// the next job, unless it was moving while the clean-up looked.
+func (j *job) owes(number int) bool { return number != j.Number || j.fault != swapFault }
+
+// checkWorkspace has the runner delete the outputs, in one pass.
+func (j *job) checkWorkspace() {
+	entries, err := os.ReadDir(j.workspace)
+	must(j.t, err)
+	for _, entry := range entries {
+		number, _ := script.Tagged(entry.Name())
+		if !j.owes(number) {
+			continue
+		}
+		delete(j.outputs, number)
+		path := filepath.Join(j.workspace, entry.Name())
+		if err := lab.Wipe(j.t, path, lab.WipeOptions{Strict: true, ChildrenFirst: j.oneIn(2)}); err != nil {
+			j.violate(deletable, "%q", err)
+			must(j.t, os.RemoveAll(path))
+		}
+	}
+}
+
+// checkLeftovers looks at what the runner's own wipe has left, and where homes live.
+func (j *job) checkLeftovers() {
+	left := scan(func(path string, entry fs.DirEntry) bool {
+		number, tagged := script.Tagged(path)
+		// In its own container, a job's mounts hold its HOME in place.
+		if !j.owes(j.Number) || j.Mounts && j.way == entrypoint {
+			return tagged && number != j.Number
+		}
+		return path != j.homes+"/stepshim-0" || !entry.IsDir()
+	}, j.Temp, j.homes)
+	if len(left) > 0 {
+		j.violate(deletable, "%d entries are left, such as %q", len(left), left[len(left)-1])
+	}
+	if j.way == control { // else its disk would fill up
+		for _, dir := range dirsOf(func(number int) bool { return number != j.Number }, j.Temp) {
+			must(j.t, os.RemoveAll(dir))
+		}
+	}
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"math/rand/v2"
+	"slices"
+
+	"stepshim/test/soak/script"
+)
+
+// A way is how stepshim gets into a job.
+type way string
+
+const (
+	entrypoint way = "entrypoint" // docker run of images/base
+	execSteps  way = "exec"       // GitHub, with images/base, a wrapped shell and finish
+	wrapper    way = "wrapper"    // GitHub, with the docker wrapper
+	mapped     way = "mapped"     // GitHub, with the OCI runtime on runc 1.4
+	fallback   way = "fallback"   // the same on runc 1.1
+	control    way = "control"    // GitHub, with no stepshim
+)
+
+var ways = []way{entrypoint, execSteps, wrapper, mapped, fallback}
+
+// An instant is when in a job its fault strikes.
+type instant int
+
+const (
+	atStart   instant = iota // in the sweep of earlier jobs' files, or else anywhere in the set-up
+	atWork                   // between two of the job's entries
+	atCleanUp                // as the clean-up opens one of the job's directories
+)
+
+// A plan is all that is random about a job.
+type plan struct {
+	script.Script
+	random  *rand.Rand
+	fault   *fault
+	instant instant
+	// action makes it a Docker action, in a job with no container.
+	action bool
+	// noMemory takes /dev/shm away, so that the private input goes to disk.
+	noMemory bool
+	// careless ends a control job with the usual chown -R and rm -rf.
+	careless bool
+	// prune has the cache pruned afterwards, and killPrune has that killed half way.
+	prune, killPrune bool
+	closing          bool
+}
+
+func pick[V any](random *rand.Rand, from []V) V { return from[random.IntN(len(from))] }
+
+func (p *plan) oneIn(n int) bool { return p.random.IntN(n) == 0 }
+
+func basePlan(seed uint64, number int, w way) *plan {
+	p := &plan{random: rand.New(rand.NewPCG(seed, ^uint64(number))), fault: noFault}
+	p.Script = script.Script{Number: number, Seed: seed, Entries: 20 + p.random.IntN(80), Private: w != control}
+	return p
+}
+
+func closingPlan(seed uint64, number int, w way) *plan {
+	p := basePlan(seed, number, w)
+	p.closing = true
+	return p
+}
+
+func newPlan(seed uint64, number int, w way) *plan {
+	p := basePlan(seed, number, w)
+	if w == control {
+		p.careless, p.prune, p.killPrune = number%3 == 0, number%3 == 1, true
+		return p
+	}
+	p.chooseFault(w)
+	p.prune, p.killPrune, p.Daemon = p.oneIn(8), !p.oneIn(3), p.oneIn(3)
+	// With only the ENTRYPOINT, nothing of stepshim's can tell an action's job from the one before:
+	// its HOME and temporary files are left to the runner's wipe. And an action takes no options.
+	p.action = w != entrypoint && w != execSteps && p.fault.limit == nil && p.oneIn(5)
+	p.Mounts = !p.action && p.oneIn(4)
+	p.noMemory = !p.action && p.Exhaust != script.Memory && p.oneIn(3)
+	return p
+}
+
+func (p *plan) chooseFault(w way) {
+	var urn []*fault
+	for _, f := range faults {
+		if f.ways == nil || slices.Contains(f.ways, w) {
+			urn = append(urn, slices.Repeat([]*fault{f}, f.weight)...)
+		}
+	}
+	if p.fault = pick(p.random, urn); p.fault == noFault {
+		return
+	}
+	const places = 4
+	switch p.instant = pick(p.random, p.fault.instants); {
+	case p.instant == atCleanUp:
+		p.PauseAt = places*p.Entries + 1
+	case p.instant == atWork && p.fault.limit == nil:
+		p.PauseAt = 1 + p.random.IntN(places*p.Entries)
+	case p.instant == atWork:
+		p.Exhaust = p.fault.resource
+	}
+}

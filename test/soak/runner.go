@@ -1,0 +1,81 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"stepshim/test/lab"
+	"stepshim/test/soak/script"
+)
+
+// Each marks the environment of one runner's processes: those on the host, and those in containers.
+const (
+	hostMark      = "SOAK_HOST"
+	containerMark = "SOAK_CONTAINER"
+)
+
+// A runner runs one job after another, and remembers what they made.
+type runner struct {
+	*lab.Runner
+	*site
+	// name is also that of its one repository. With only an image or the runtime, it is the next job
+	// in a workspace that hands back what a killed one left there.
+	name             string
+	workspace, homes string
+	guard, sibling   string
+	outside          lab.Tree
+	// outputs holds the digests of each job's outputs, until the runner deletes them.
+	outputs map[int][]string
+	// sizes holds the number of entries of each tree that a job finished.
+	sizes map[treeOf]int
+	// setUp is how long the last job took to start. It spreads the random delays over that.
+	setUp time.Duration
+}
+
+type treeOf struct {
+	job   int
+	place string
+}
+
+func newRunner(s *site, index int) *runner {
+	r := &runner{
+		Runner: lab.NewRunner(s.t, s.engine), site: s, name: fmt.Sprint(s.way, index), guard: lab.Dir(s.t, 0),
+		outputs: map[int][]string{}, sizes: map[treeOf]int{},
+	}
+	r.workspace, r.homes, r.sibling = r.Work+"/"+r.name+"/"+r.name, r.Dir+"/homes", r.Work+"/"+script.Sibling
+	moveToOwnDisk(s.t, r.Dir)
+	env, err := os.ReadFile(r.Dir + "/.env")
+	must(s.t, err)
+	lab.WriteFile(s.t, lab.UID, r.Dir+"/.env", fmt.Sprintf("%s%s=%s\n", env, hostMark, r.name), 0o644)
+	must(s.t, lab.As(lab.UID, func() error { return errors.Join(os.MkdirAll(r.workspace, 0o755), os.Mkdir(r.homes, 0o755)) }))
+	r.plantGuards()
+	return r
+}
+
+// plantGuards makes the trees that no job's clean-up may touch. A hand-back would change every entry.
+func (r *runner) plantGuards() {
+	const stranger = 4321 // not root, whose files the runtime takes over in the whole work directory
+	for _, top := range []string{r.guard, r.sibling} {
+		must(r.t, errors.Join(os.MkdirAll(top+"/dir/shut", 0o755), os.Chmod(top+"/dir/shut", 0)))
+		must(r.t, errors.Join(os.WriteFile(top+"/file", []byte("guarded"), 0o644), os.WriteFile(top+"/dir/file", []byte("guarded"), 0o644)))
+		for _, rel := range append(lab.List(r.t, top), ".") {
+			must(r.t, os.Chown(top+"/"+rel, stranger, stranger))
+		}
+	}
+	r.outside = r.snapshotOutside()
+}
+
+func (r *runner) snapshotOutside() lab.Tree {
+	all := lab.Tree{}
+	for _, top := range []string{r.guard, r.sibling, r.Dir + "/bin", r.Dir + "/.runner"} {
+		for rel, entry := range lab.Snapshot(r.t, top) {
+			if top == r.sibling && rel == "file" { // jobs link to it, which moves its ctime
+				entry.Ctime = 0
+			}
+			all[top+"/"+rel] = entry
+		}
+	}
+	return all
+}
