@@ -27,9 +27,10 @@ func TestOrphansAreReaped(t *testing.T) {
 	want(t, lab.Run(t, control.script(t, makeOrphans+"zombies")), lab.Result{Stdout: "100\n"})
 }
 
-// daemon starts a shell in a session of its own, and goes on once that has run setUp.
+// daemon starts a shell in a session of its own, and goes on once that has run setUp. Its sleeps
+// are short because one that starts just after the TERM would not get it.
 func daemon(setUp string) string {
-	return `read -r pid < <(setsid bash -c '` + setUp + `; echo $$; exec >&-; while :; do sleep 100 & wait; done' 2>/dev/null); echo daemon $pid; `
+	return `read -r pid < <(setsid bash -c '` + setUp + `; echo $$; exec >&-; while :; do sleep 0.05; done' 2>/dev/null); echo daemon $pid; `
 }
 
 func TestLeftoversGetTerm(t *testing.T) {
@@ -96,16 +97,7 @@ func TestCleanUpOutlastsSignalsAndAClosedStderr(t *testing.T) {
 		cmd.Stderr = w
 		proc := lab.Start(t, cmd)
 		proc.WaitLine("stopping")
-		for over := false; !over; {
-			for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, 34} {
-				proc.Signal(sig)
-			}
-			select {
-			case <-proc.Done():
-				over = true
-			case <-time.After(time.Millisecond):
-			}
-		}
+		signalUntilDone(proc, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, 34)
 		if wrong := lab.NotHandedBack(t, tree, lab.UID); len(wrong) > 0 || proc.Wait().Status != 3 {
 			t.Errorf("%d entries not handed back; %v", len(wrong), proc.Wait())
 		}

@@ -2,6 +2,7 @@ package init_test
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"strconv"
 	"testing"
@@ -27,24 +28,35 @@ func pidsCgroup(t *testing.T) string {
 	return dir
 }
 
-// A Go program dies if it cannot start a thread. GOMAXPROCS stands in for a large machine.
+// A Go program dies if it cannot start a thread. GOMAXPROCS stands in for the machine's size, and
+// GOGC for a tree that is large enough to start the collector.
 func TestCleanUpSurvivesAFullPidsMax(t *testing.T) {
 	each(t, []place{ordinary, asPID1, step}, func(t *testing.T, p place) {
-		for _, room := range []int{0, 3, 9, 100} {
-			tree, cgroup := lab.Dir(t, lab.UID), pidsCgroup(t)
-			lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: 3000, RootShare: 1})
-			cmd := p.with("--output "+tree).script(t, "echo ready; read -r; exit 3")
-			cmd.Env = append(cmd.Env, "GOMAXPROCS=32", "GOGC=1")
-			input, err := cmd.StdinPipe()
-			check(t, err)
-			proc := ready(t, cmd)
-			confine(t, cgroup, proc.Cmd.Process.Pid, room)
-			input.Close()
-			if got, wrong := proc.Wait(), lab.NotHandedBack(t, tree, lab.UID); got.Status != 3 || len(wrong) > 0 {
-				t.Errorf("room for %d threads: %d entries not handed back; %.200s", room, len(wrong), got)
-			}
+		for _, room := range []int{0, 5, 100} {
+			cleanUpWithRoom(t, p, room, "GOMAXPROCS=32", "GOGC=1")
+			cleanUpWithRoom(t, p, room, "GOMAXPROCS=32")
 		}
+		cleanUpWithRoom(t, p, 0, "GOMAXPROCS=1", "GOGC=10")
 	})
+}
+
+func cleanUpWithRoom(t *testing.T, p place, room int, env ...string) {
+	tree := lab.Dir(t, lab.UID)
+	lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: 4500, RootShare: 1})
+	started, startedEnd := pipe(t)
+	cmd := p.with("--output "+tree).script(t, "exec 3>&-; read -r; exit 3")
+	cmd.Env, cmd.ExtraFiles = append(cmd.Env, env...), []*os.File{startedEnd}
+	input, err := cmd.StdinPipe()
+	check(t, err)
+	proc := lab.Start(t, cmd)
+	startedEnd.Close()
+	_, err = io.ReadAll(started) // the shim closes its copy when it has settled down to wait
+	check(t, err)
+	confine(t, pidsCgroup(t), proc.Cmd.Process.Pid, room)
+	input.Close()
+	if got, wrong := proc.Wait(), lab.NotHandedBack(t, tree, lab.UID); got.Status != 3 || len(wrong) > 0 {
+		t.Errorf("room for %d threads, %s: %d entries not handed back; %.200s", room, env, len(wrong), got)
+	}
 }
 
 // confine moves a process into cgroup, and lets it start only room more threads.

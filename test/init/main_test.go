@@ -94,6 +94,19 @@ func ready(t *testing.T, cmd *exec.Cmd) *lab.Proc {
 	return proc
 }
 
+func signalUntilDone(proc *lab.Proc, signals ...syscall.Signal) {
+	for limit := time.Now().Add(lab.Patience); time.Now().Before(limit); {
+		for _, sig := range signals {
+			proc.Signal(sig)
+		}
+		select {
+		case <-proc.Done():
+			return
+		case <-time.After(time.Millisecond):
+		}
+	}
+}
+
 func self(t *testing.T) string {
 	path, err := os.Executable()
 	check(t, err)

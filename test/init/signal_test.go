@@ -64,7 +64,7 @@ func TestRealTimeSignalsDoNotMerge(t *testing.T) {
 func TestCommandThatHandlesAnIgnoredSignalGetsIt(t *testing.T) {
 	each(t, []place{bare, ordinary, nested}, func(t *testing.T, p place) {
 		proc := ready(t, p.after("nohup").command(t, "env", "--default-signal=HUP", "sh", "-c", "echo ready; exec sleep 100"))
-		proc.Signal(syscall.SIGHUP)
+		signalUntilDone(proc, syscall.SIGHUP) // the shim ignores it too, until its fork has returned
 		want(t, proc.Wait(), lab.Result{Stdout: "ready\n", Status: 129})
 	})
 }
