@@ -34,6 +34,8 @@ func handBackCommands(t lab.T, tree string) map[string][]string {
 
 func handBackNames(f *forest, share int) []string {
 	switch {
+	case !f.huge() && share > 0 && f.options.Shape == lab.Deep && f.options.Entries > 20_000:
+		return []string{shim, chown, chownFrom, bareWalk} // find would print gigabytes of paths that are too long
 	case !f.huge():
 		return []string{shim, chown, chownFrom, find, bareWalk}
 	case share == 100:
@@ -84,7 +86,7 @@ func printHandBack(t lab.T) {
 	cases := survey(t)
 	table("Hand-back", "Milliseconds, with a warm cache. stepshim's are for a whole job that runs `/bin/true`. "+
 		"With up to 1% new, the targets are 3x `chown -hR` and 2x the better of the two tuned peers; with all new, 1.5x `chown -hR`. "+
-		"The bare walk is parallel too, and has no safety checks. `find` fails where paths grow too long; a dash was not run.",
+		"The bare walk is parallel too, and has no safety checks. A dash was not run: `find` cannot pass on the paths of a deep chain, and the largest trees get fewer peers.",
 		"Shape", "Entries", "New", shim, chown, chownFrom, find, bareWalk, "Against chown", "Against the best tuned", "Peak MB")
 	for _, c := range cases {
 		for _, share := range newShares {

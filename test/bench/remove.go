@@ -27,14 +27,25 @@ func raceRemoval(t lab.T, f *forest) map[string]result {
 			return r
 		}}
 	}
-	return race(f.rounds(true),
+	contenders := []contender{
 		removes(shim, lab.Shim(t), "--strict", "--home", place, "--", "sh", "-c", fill),
-		removes(chmodAndRm, "sh", "-c", fmt.Sprintf(`HOME=%s/home; %s; chmod -R u+rwx "$HOME"; rm -rf "$HOME"`, place, fill)))
+		removes(chmodAndRm, "sh", "-c", fmt.Sprintf(`HOME=%s/home; %s; chmod -R u+rwx "$HOME"; rm -rf "$HOME"`, place, fill)),
+	}
+	return race(f.rounds(true), contenders[:removers(f)]...)
+}
+
+// removers returns how many contenders remove a tree. A huge one takes the peer a minute, so it
+// gets only one shape of those.
+func removers(f *forest) int {
+	if f.huge() && f.options.Shape != lab.NodeModules {
+		return 1
+	}
+	return 2
 }
 
 func printRemoval(t lab.T) {
 	cases := survey(t)
-	table("Removing a HOME", "Milliseconds, with a warm cache. stepshim's are for a whole job that moves the tree into its HOME. The target is 2x.",
+	table("Removing a HOME", "Milliseconds, with a warm cache. stepshim's are for a whole job that moves the tree into its HOME. The target is 2x; a dash was not run.",
 		"Shape", "Entries", shim, chmodAndRm, "Ratio", "Peak MB")
 	for _, c := range cases {
 		ours, peer := c.removal[shim], c.removal[chmodAndRm]

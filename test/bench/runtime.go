@@ -94,7 +94,7 @@ func runtimeOverhead(t lab.T) {
 	table("The runtime's cost", "Milliseconds for the docker client's call, on runc 1.4, with an empty directory mounted and no network. "+
 		"The target is under 10% added.", "Call", "Container", "runc", shim, "Added")
 	for _, c := range []struct{ name, tree string }{{"A job's", work}, {"Any other", lab.Dir(t, lab.UID)}} {
-		overhead("`docker start`", c.name, rounds(60), func(runtime string) func() result {
+		overhead("`docker start`", c.name, rounds(40), func(runtime string) func() result {
 			return func() result {
 				id := createIdle(e, runtime, c.tree)
 				defer e.Must("rm", "--force", id)
@@ -102,7 +102,7 @@ func runtimeOverhead(t lab.T) {
 			}
 		})
 		lab.Scope(func(t lab.T) {
-			overhead("`docker exec`", c.name, rounds(150), func(runtime string) func() result {
+			overhead("`docker exec`", c.name, rounds(100), func(runtime string) func() result {
 				id := createIdle(e, runtime, c.tree)
 				t.Cleanup(func() { e.Must("rm", "--force", id) })
 				e.Must("start", id)

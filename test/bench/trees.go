@@ -79,16 +79,14 @@ func (f *forest) peek() string {
 	if len(f.ready) > 0 {
 		return f.ready[0]
 	}
-	began := time.Now()
 	var makers sync.WaitGroup
-	for range 2 { // at once, and one for each side of a removal
+	for range removers(f) { // at once, and one for each side of a removal
 		tree := fmt.Sprint(f.dir, "/tree", f.made)
 		f.made, f.ready = f.made+1, append(f.ready, tree)
 		makers.Go(func() { lab.Generate(f.t, tree, f.options) })
 	}
 	makers.Wait()
 	unix.Sync() // or the first contender would share the disk with this
-	f.t.Logf("made two trees in %v", time.Since(began))
 	return f.ready[0]
 }
 
