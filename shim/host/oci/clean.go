@@ -95,6 +95,9 @@ func (r *handler) end(rec record, tally *report.Tally) (swept, disarmed report.S
 	case work.Owner.UID != rec.Runner.UID: // its owner tells the next container who the runner is
 		tally.AddPath("hand back", work.Path, work.Chown(rec.Runner))
 	}
+	for _, other := range neighbours { // such as a database that a step has started
+		ending.Excludes = append(ending.Excludes, slices.DeleteFunc(other.Sources, func(source string) bool { return !workdir.InWorkspace(rec.Work, source) })...)
+	}
 	outside := slices.DeleteFunc(rec.Sources, func(source string) bool { return inode.Within(source, rec.Work) })
 	return ending.Run(*work, r.openOutermost(outside), tally)
 }

@@ -13,6 +13,7 @@ import (
 
 	"stepshim/shim/handback"
 	"stepshim/shim/home"
+	"stepshim/shim/host/chore"
 	"stepshim/shim/host/engine"
 	"stepshim/shim/inode"
 	"stepshim/shim/process"
@@ -105,7 +106,7 @@ func (rec *record) join(neighbours []record) {
 // written. An action cannot know: it may not be the job's first.
 func firstContainer(rec record) inode.Time {
 	if rec.IsJob {
-		return rec.Started
+		return chore.Now() // after the wait for an earlier job's clean-up
 	}
 	return 0
 }
