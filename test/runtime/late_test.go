@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -120,8 +121,9 @@ func TestNextContainerWaitsForTheCleanUp(t *testing.T) {
 	next := h.Start(append([]string{"run", "--rm"}, h.containerArgs(tree, nil, "stat", "-c", "%a", "shut")...)...)
 	var lock unix.Stat_t
 	check(t, unix.Stat(lockFile(t, h), &lock))
-	// The kernel lists a lock's waiter beneath its holder, and offers no event for that.
-	for strings.Count(read(t, "/proc/locks"), fmt.Sprintf(":%d 0 EOF", lock.Ino)) < 2 {
+	// The kernel marks a lock's waiter with an arrow, and offers no event for that.
+	waiter := regexp.MustCompile(fmt.Sprintf("-> FLOCK .*:%d 0 EOF", lock.Ino))
+	for !waiter.MatchString(read(t, "/proc/locks")) {
 		select {
 		case <-next.Done():
 			t.Fatalf("the next container did not wait: %v", next.Wait())
