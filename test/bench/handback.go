@@ -95,8 +95,8 @@ func printHandBack(t lab.T) {
 				chownTarget, tunedTarget = 1.5, 0
 			}
 			tuned := r[chownFrom]
-			if r[find].err == nil && r[find].time < tuned.time {
-				tuned = r[find]
+			if found, ran := r[find]; ran && found.err == nil && found.time < tuned.time {
+				tuned = found
 			}
 			row(string(c.shape), count(c.entries), fmt.Sprint(share, "%"), r[shim].String(), r[chown].String(), r[chownFrom].String(), r[find].String(),
 				r[bareWalk].String(), ratio(r[shim], r[chown], chownTarget), ratio(r[shim], tuned, tunedTarget), r[shim].megabytes())
