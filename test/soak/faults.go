@@ -13,7 +13,11 @@ import (
 	"stepshim/test/soak/script"
 )
 
-const killEngine = "kill the engine"
+const (
+	killClient = "kill the client"
+	killWorker = "kill the worker"
+	killEngine = "kill the engine"
+)
 
 // A fault is one kind of thing that goes wrong.
 type fault struct {
@@ -46,8 +50,8 @@ var faults = []*fault{
 	noFault,
 	{name: "kill the command", weight: 3, instants: []instant{atWork}, strike: func(j *job, _ pid) bool { return kill(j.commands()...) }},
 	{name: "kill the shim", weight: 4, instants: anyTime, fatal: true, strike: (*job).killShim},
-	{name: "kill the client", weight: 3, instants: anyTime, fatal: true, strike: func(j *job, _ pid) bool { return kill(j.clients()...) }},
-	{name: "kill the worker", weight: 3, instants: underWay, ways: onGitHub, fatal: true, strike: (*job).killWorker},
+	{name: killClient, weight: 3, instants: anyTime, fatal: true, strike: func(j *job, _ pid) bool { return kill(j.clients()...) }},
+	{name: killWorker, weight: 3, instants: underWay, ways: onGitHub, fatal: true, strike: (*job).killWorker},
 	{name: "kill the worker and its watcher", weight: 3, instants: underWay, ways: []way{wrapper}, fatal: true, strike: (*job).killService},
 	{name: "kill the clean-up process or helper", weight: 4, instants: []instant{atStart, atCleanUp, atCleanUp}, fatal: true,
 		strike: func(_ *job, cleaner pid) bool { return kill(cleaner) }},

@@ -44,6 +44,7 @@ type job struct {
 func (r *runner) run(p *plan) *job {
 	j := &job{plan: p, runner: r, tag: script.Tag(p.Number), stopSwapping: func() {}}
 	j.Guard = r.guard
+	r.avoidStrays(p)
 	cuts := r.awaitEngine()
 	j.armStart()
 	if r.way == entrypoint {
@@ -58,6 +59,14 @@ func (r *runner) run(p *plan) *job {
 		j.pruneCache()
 	}
 	return j
+}
+
+// avoidStrays leaves a case out. The runner removes a dead job's container only when a later job has
+// a container too. Until then, unless the wrapper stops it, it can write beside the jobs that follow.
+func (r *runner) avoidStrays(p *plan) {
+	p.action = p.action && !r.stray
+	strands := r.way != wrapper && (p.fault.name == killWorker || p.fault.name == killClient)
+	r.stray = strands && (p.Daemon || p.instant != atCleanUp) || r.stray && p.fault.fatal
 }
 
 // strike lets the fault strike, once.

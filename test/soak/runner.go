@@ -32,6 +32,8 @@ type runner struct {
 	sizes map[treeOf]int
 	// setUp is how long the last job took to start. It spreads the random delays over that.
 	setUp time.Duration
+	// stray says that a dead job's container may still be writing.
+	stray bool
 }
 
 type treeOf struct {
