@@ -115,6 +115,9 @@ func (l *Layout) fill(s *system, expand func(string) string, cwd string) {
 	} else {
 		l.addTree(l.Workspace)
 	}
+	if tools, ok := openMounted(s.tools); ok && tools.Owner.UID == l.Runner.UID {
+		l.Trees = append(l.Trees, tools)
+	}
 	for _, pattern := range s.trees {
 		l.addTree(expand(pattern))
 	}

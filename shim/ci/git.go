@@ -1,10 +1,13 @@
 package ci
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+
+	"golang.org/x/sys/unix"
 
 	"stepshim/shim/container"
 	"stepshim/shim/inode"
@@ -51,6 +54,59 @@ func (l *Layout) repositories(cwd string) []string {
 		}
 	}
 	return paths
+}
+
+// Checkouts finds the repositories that earlier jobs left inside the workspace,
+// as far as a short search goes. The hand-back has made them the runner's.
+func (l *Layout) Checkouts() (found []string) {
+	const budget, maxDepth = 100, 3
+	queue := []string{l.Workspace}
+	for i := 0; i < len(queue); i++ {
+		dir, err := inode.OpenPath(queue[i])
+		if err != nil {
+			continue
+		}
+		var names []string
+		if dir.Size <= 16<<10 && dir.Links != 2 && strings.Count(dir.Path[len(l.Workspace):], "/") < maxDepth { // 2 links: no subdirectory
+			names, _ = dir.Names()
+		}
+		if i > 0 && isRepository(dir.Path) {
+			found = append(found, dir.Path)
+		}
+		for _, name := range names {
+			if len(queue) < budget && name != ".git" && name != "node_modules" {
+				if info, err := dir.Stat(name); err == nil && info.IsDir() {
+					queue = append(queue, dir.Join(name))
+				}
+			}
+		}
+		dir.Close()
+	}
+	return found
+}
+
+// TrustIn lists repositories in the .gitconfig of a job's HOME, which every git
+// reads, in wrapped steps and others.
+func TrustIn(home inode.Dir, user inode.Owner, repositories []string) error {
+	if len(repositories) == 0 {
+		return nil
+	}
+	text := []byte("\n[safe]\n")
+	for _, path := range repositories {
+		if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] == path { // git knows fewer escapes
+			text = append(text, "\tdirectory = "+quoted+"\n"...)
+		}
+	}
+	if err := home.Create(".gitconfig", text, 0o644, user); !errors.Is(err, unix.EEXIST) {
+		return err
+	}
+	fd, err := home.OpenFile(".gitconfig", unix.O_WRONLY|unix.O_APPEND, 0)
+	file := inode.File{FD: fd}
+	defer file.Close()
+	if err != nil || file.Refresh() != nil || file.Mount != home.Mount || file.Links > 1 {
+		return nil // a link or a mount, and so the user's own
+	}
+	return inode.WriteAll(fd, text)
 }
 
 func isRepository(dir string) bool {

@@ -10,6 +10,8 @@ type system struct {
 	workspace string
 	// trees are handed back, beside the workspace.
 	trees []string
+	// tools is handed back if the runner owns it. It may be the whole machine's.
+	tools string
 	// work is a directory laid out as package workdir describes.
 	work string
 	// runnerOwns lists directories that the runner made. The first that is not
@@ -32,7 +34,7 @@ var systems = []system{
 	{ // a GitHub job container
 		mount: "/__w/_temp", work: "/__w",
 		workspace:  "${GITHUB_WORKSPACE}",
-		trees:      []string{"/__t"},
+		tools:      "/__t",
 		runnerOwns: []string{"/__w", "/__w/_temp", "/github/workflow"},
 		repository: "${GITHUB_REPOSITORY}",
 	},

@@ -54,6 +54,12 @@ func (t *Tree) ownerFor(info *inode.Info) inode.Owner {
 	return info.Owner
 }
 
+// isStrangers recognises, where only new entries are wanted, a directory that
+// another user had before. What is new there is likely that user's too.
+func (t *Tree) isStrangers(dir *inode.Info) bool {
+	return dir.Born < t.BornAfter && dir.ID != t.ID && dir.Owner.UID != 0 && dir.Owner.UID != t.To.UID
+}
+
 // Options adjust a hand-back.
 type Options struct {
 	// Exclude names inodes to leave alone, with everything beneath them.
@@ -139,7 +145,7 @@ func (v *visitor) seen() {
 
 func (v *visitor) dir(_ walk.Place, dir *inode.File) error {
 	v.seen()
-	if v.Exclude[dir.ID] {
+	if v.Exclude[dir.ID] || v.tree.isStrangers(&dir.Info) {
 		return walk.ErrSkip
 	}
 	if wanted, err := v.wants(&dir.Info); !wanted {

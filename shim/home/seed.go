@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -26,7 +27,13 @@ type Seed struct {
 	Guest *uint32
 	// WorkingDir stays one directory under both names.
 	WorkingDir string
+	// Skip lists paths, relative to the home, to leave out.
+	Skip []string
 }
+
+// Caches are what workflows save and restore by path. An archive of a link
+// would be empty.
+var Caches = []string{".cache/bazel", ".cache/go-build", ".cache/pip", ".cache/yarn", ".npm", "go/pkg"}
 
 type seeder struct {
 	Seed
@@ -93,6 +100,8 @@ func (s *seeder) seedEntry(from, to inode.Dir, rel string) error {
 	defer f.Close()
 	switch {
 	case f.Mount != s.from.Mount || !s.canRead(&f.Info):
+	case slices.Contains(s.Skip, rel):
+		return nil
 	case f.IsDir() && s.affordDir(from, rel, &f.Info):
 		return s.copyDir(to, rel, f.Perm())
 	case f.Type() == unix.S_IFREG && f.Size <= maxFileSize && f.Perm()&0o7111 == 0:

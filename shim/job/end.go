@@ -168,16 +168,11 @@ func (j *job) dueTrees() (due []handback.Tree) {
 // excluded returns the inodes to leave alone. They are looked up only now,
 // since the job may have made them.
 func (j *job) excluded() map[inode.ID]bool {
-	ids := map[inode.ID]bool{}
 	paths := append(slices.Clone(j.Excludes), j.Cache)
 	if place := j.spec().Place; place != "" {
 		paths = append(paths, jobdir.BaseIn(place))
 	}
-	for _, path := range paths {
-		if info, err := inode.StatPath(path); err == nil && path != "" {
-			ids[info.ID] = true
-		}
-	}
+	ids := inode.IDsOf(paths)
 	if j.layout.Home != nil && j.Home == "" {
 		ids[j.layout.Home.ID] = true
 	}
@@ -194,7 +189,7 @@ func (j *job) releaseHome(excluded map[inode.ID]bool) []handback.Tree {
 		return nil
 	}
 	rest := handback.Tree{Dir: *dir, To: l.Runner}
-	if j.visiting {
+	if j.visiting || l.Work == nil { // with no work directory, the mount may be the user's own
 		rest.ChangedAfter = j.start
 	} else if listable, err := dir.Open("."); err == nil {
 		remove.Contents(listable, &j.tally)

@@ -44,7 +44,7 @@ func (j *job) prepareHome() error {
 	}
 	seed := home.Seed{User: j.user.Owner, WorkingDir: j.cwd}
 	if j.home == j.layout.Home {
-		seed.Guest = j.homeGuest()
+		seed.Guest, seed.Skip = j.homeGuest(), home.Caches
 	}
 	for _, path := range old {
 		err = errors.Join(err, seed.Fill(*j.home, path))
@@ -107,18 +107,19 @@ func (j *job) chooseHome() (isNew bool, err error) {
 			j.home = j.layout.Home
 			return isNew, err
 		}
-	case j.Home == "" && j.Job == "" && j.homeIsMounted():
+	case j.Home == "" && j.Job == "" && (j.homeIsMounted() || j.workflowChoseHome()):
 		return false, nil
 	}
 	if j.dir == nil {
 		return false, err
 	}
+	_, missing := j.dir.Stat("home")
 	dir, err := j.dir.Ensure("home", 0o700)
 	if err != nil {
 		return false, err
 	}
 	j.home = &dir
-	isNew = j.fresh() || j.mustTakeOver(dir)
+	isNew = missing != nil || j.fresh() || j.mustTakeOver(dir)
 	if j.mustTakeOver(dir) {
 		j.takeOver(j.home)
 	}
@@ -135,6 +136,11 @@ func (j *job) usesRunnersHome() bool {
 	return !inner && (j.Mode == settings.Finish || j.env.Get("HOME") == ci.GitHubHome)
 }
 
+// workflowChoseHome reports whether a step has set HOME, against the runner's choice.
+func (j *job) workflowChoseHome() bool {
+	return j.layout.Work != nil && j.layout.Home != nil && j.env.Get("HOME") != ci.GitHubHome
+}
+
 // homeIsMounted reports whether the user has given the container a HOME, which
 // then is meant to be written to and to last.
 func (j *job) homeIsMounted() bool {
@@ -143,6 +149,10 @@ func (j *job) homeIsMounted() bool {
 		path = j.user.Home
 	}
 	dir, err := inode.OpenPath(path)
+	for parent := path; errors.Is(err, unix.ENOENT) && filepath.IsAbs(parent); { // the command may create it
+		parent = filepath.Dir(parent)
+		dir, err = inode.OpenPath(parent)
+	}
 	if err != nil {
 		return false
 	}

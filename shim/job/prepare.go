@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/account"
+	"stepshim/shim/ci"
 	"stepshim/shim/container"
 	"stepshim/shim/home"
 	"stepshim/shim/inode"
@@ -101,6 +102,9 @@ func (j *job) begin() error {
 	}
 	if l := &j.layout; len(l.Trees) > 0 && (l.Runner.UID != j.user.UID || l.RestartID != "") {
 		l.Trust(&j.env, j.cwd)
+		if j.fresh() && j.home != nil {
+			_ = ci.TrustIn(*j.home, j.user.Owner, l.Checkouts()) // git names the cure itself
+		}
 	}
 	return j.prepareScratch()
 }

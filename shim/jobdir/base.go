@@ -14,7 +14,8 @@ import (
 	"stepshim/shim/inode"
 )
 
-const basePrefix = "stepshim-"
+// The dot keeps HOME out of the usual `rm -rf /tmp/* /var/tmp/*`.
+const basePrefix = ".stepshim-"
 
 // places are where job directories can live, best first. Bazel's sandbox and
 // many scripts treat /tmp as theirs; /dev/shm is small.

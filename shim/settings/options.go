@@ -55,8 +55,8 @@ type option struct {
 
 var options = []option{
 	{name: "umask", set: setUmask},
-	{name: "output", separators: ":\n", set: func(s *Settings, v string) error { return addPath(&s.Outputs, v) }},
-	{name: "exclude", separators: ":\n", set: func(s *Settings, v string) error { return addPath(&s.Excludes, v) }},
+	{name: "output", separators: pathSeparators, set: func(s *Settings, v string) error { return addPath(&s.Outputs, v) }},
+	{name: "exclude", separators: pathSeparators, set: func(s *Settings, v string) error { return addPath(&s.Excludes, v) }},
 	{name: "owner", set: setOwner},
 	{name: "home", set: setHome},
 	{name: "job", set: setJob},

@@ -146,19 +146,27 @@ func (s *Settings) parseFlags(args []string) (given []string, err error) {
 // env file from Windows, is dropped.
 func (s *Settings) parseVariable(o option, env process.Env) error {
 	name := Variable(o.name)
-	values := []string{env.Get(name)}
-	if o.separators != "" {
-		values = strings.FieldsFunc(values[0], func(r rune) bool { return strings.ContainsRune(o.separators, r) })
-	}
-	for _, value := range values {
-		if value = strings.TrimSpace(value); value != "" {
-			if err := s.set(o, name, value); err != nil {
-				return err
-			}
+	for _, value := range split(env.Get(name), o.separators) {
+		if err := s.set(o, name, value); err != nil {
+			return err
 		}
 	}
 	return nil
 }
+
+func split(text, separators string) (values []string) {
+	for value := range strings.FieldsFuncSeq(text, func(r rune) bool { return strings.ContainsRune(separators, r) }) {
+		if value = strings.TrimSpace(value); value != "" {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+// Paths splits the value of a variable that lists paths.
+func Paths(value string) []string { return split(value, pathSeparators) }
+
+const pathSeparators = ":\n"
 
 func (s *Settings) set(o option, source, value string) error {
 	err := errors.New("the value is empty")

@@ -24,6 +24,9 @@ const (
 	// Home is in Temp, and is what containers see as /github/home.
 	Home = "_github_home"
 
+	// pnpm makes its store at the top of the project's mount, and links into it.
+	pnpmStore = ".pnpm-store"
+
 	mappings    = "_PipelineMapping"
 	mappingFile = "PipelineFolder.json"
 )
@@ -46,9 +49,15 @@ func Pipeline(work, path string) string {
 	return name
 }
 
+// InWorkspace reports whether path lies inside a workspace of work, and is not all of it.
+func InWorkspace(work, path string) bool {
+	rel, beneath := strings.CutPrefix(path, work+"/")
+	return beneath && strings.Count(rel, "/") >= 2 && !slices.Contains(JobTrees(), Pipeline(work, path))
+}
+
 // JobTrees names the directories that a job writes.
 func JobTrees(pipelines ...string) []string {
-	names := []string{Temp, Actions, Tools}
+	names := []string{Temp, Actions, Tools, pnpmStore}
 	for _, name := range pipelines {
 		if name != "" && !slices.Contains(names, name) {
 			names = append(names, name)

@@ -71,7 +71,7 @@ func TestHomeGoesWholeAndTheCacheStays(t *testing.T) {
 		homes, cache := lab.Dir(t, lab.UID), lab.Dir(t, lab.UID)
 		flags := "-u " + user + " -v " + homes + ":/homes -v " + cache + ":/cache"
 		r.quiet(r.run(flags, "stepshim --home /homes --", "cd; "+litter+"touch /cache/kept; ln -s /cache link; pwd | grep ^/homes/"))
-		r.holds(homes, "stepshim-"+user)
+		r.holds(homes, ".stepshim-"+user)
 		r.holds(cache, "kept")
 	}
 }
@@ -90,7 +90,7 @@ func TestKilledJobsHomeIsRemovedAndALiveOnesIsNot(t *testing.T) {
 	r.e.Must("kill", whole.id, steps.id)
 	r.e.Must("wait", whole.id, steps.id)
 	r.prints(r.run(flags, "stepshim --", look), "0")
-	r.holds(homes, "stepshim-0")
+	r.holds(homes, ".stepshim-0")
 }
 
 func TestRestartedContainerIsANewJob(t *testing.T) {

@@ -134,6 +134,6 @@ func TestOutsideAContainer(t *testing.T) {
 	r.prints(r.host(0, r.ws, "unshare -m sh -ec 'cp "+lab.Shim(t)+" .; mount --bind "+home+" /root; mount --bind "+homes+" /var/tmp; "+
 		`HOME=/root ./stepshim -- sh -ec "cat ~/.profile; echo more >>~/.profile; touch file; grep ^root: /etc/passwd"'`), "mine "+strings.Join(strings.Fields(passwd), " "))
 	unchanged()
-	r.holds(homes, "stepshim-0")
+	r.holds(homes, ".stepshim-0")
 	r.prints(r.host(0, r.ws, "stat -c %u file"), "0")
 }

@@ -70,7 +70,7 @@ func TestPrivateFilesLastAsLongAsTheJob(t *testing.T) {
 func TestPrivateFileIsNeverInTheWorkspace(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.says(r.run("--ipc none -e TOKEN=hunter2", "stepshim --home /src --private-env TOKEN --", "touch ran"), 125, "--home", "workspace")
-	r.holds(r.ws, "stepshim-0")
+	r.holds(r.ws, ".stepshim-0")
 }
 
 func TestValueGivenForANameIsNotLogged(t *testing.T) {

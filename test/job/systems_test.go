@@ -94,5 +94,5 @@ func TestAsTheEnginesInit(t *testing.T) {
 
 	// With the shim in the image too, there is still one HOME and one clean-up.
 	r.image = e.WithShim(r.image)
-	r.says(r.run("--init", "stepshim --", "mknod null c 1 3; test ~ = /var/tmp/stepshim-0/job/home"), 0, "1 entry")
+	r.says(r.run("--init", "stepshim --", "mknod null c 1 3; test ~ = /var/tmp/.stepshim-0/job/home"), 0, "1 entry")
 }
