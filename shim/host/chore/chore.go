@@ -180,7 +180,9 @@ func (w *worker) onRunner() error {
 	var outer []inode.Dir
 	if tools, err := inode.OpenPath(w.Tools); err == nil {
 		defer tools.Close()
-		outer = append(outer, tools)
+		if tools.Owner.UID == work.Runner.UID { // else it is the whole machine's
+			outer = append(outer, tools)
+		}
 	}
 	switch w.Kind {
 	case Sweep:

@@ -106,8 +106,8 @@ func checkIdle(ctx context.Context, r *runner.Runner, host string) error {
 	} else if err != nil {
 		return err
 	}
-	ids, err := e.Writers(ctx, r.Work)
-	if len(ids) > 0 {
+	writers, err := e.Writers(ctx, r.Work)
+	if ids := slices.Compact(slices.Sorted(maps.Values(writers))); len(ids) > 0 {
 		return fmt.Errorf("a job is running in a container that writes to %s; if its runner has gone, run: docker rm --force %s", r.Work, strings.Join(ids, " "))
 	}
 	return err

@@ -103,17 +103,18 @@ func (e Engine) Remove(ctx context.Context, id string) error {
 	return err
 }
 
-// Writers lists the running containers that can write beneath dir, but for those
-// that mount some wider part of the host, as a runner in a container does.
-func (e Engine) Writers(ctx context.Context, dir string) (ids []string, err error) {
+// Writers maps each path at or beneath dir that a running container can write
+// to that container's ID. It leaves out those that mount some wider part of the
+// host, as a runner in a container does.
+func (e Engine) Writers(ctx context.Context, dir string) (map[string]string, error) {
 	list, err := e.ContainerList(ctx, client.ContainerListOptions{})
+	writers := map[string]string{}
 	for _, c := range list.Items {
 		for _, m := range c.Mounts {
 			if source, _ := runner.Resolve(m.Source); m.RW && m.Source != "" && inode.Within(source, dir) && c.Labels[helperLabel] == "" {
-				ids = append(ids, c.ID[:12])
-				break
+				writers[source] = c.ID[:12]
 			}
 		}
 	}
-	return ids, err
+	return writers, err
 }

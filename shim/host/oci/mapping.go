@@ -45,7 +45,7 @@ func (r *handler) whyNotMap(spec *specs.Spec, rec record, binds []bind) error {
 	inUserNamespace := slices.ContainsFunc(spec.Linux.Namespaces, func(ns specs.LinuxNamespace) bool { return ns.Type == specs.UserNamespace })
 	// A command that is going to drop to the runner's IDs must find its files under them.
 	// The variable can only forgo the mapping, so it needs no trust.
-	drops := process.Env(spec.Process.Env).Get(settings.Variable("user")) != "" || slices.Contains(spec.Process.Args, "--user")
+	drops := process.Env(spec.Process.Env).Get(settings.Variable("user")) != "" || shimDrops(spec.Process.Args)
 	switch {
 	case inUserNamespace, container.Remapped(), spec.Process.User.UID != 0, drops, len(binds) == 0:
 		return errNotNeeded
@@ -68,6 +68,16 @@ func (r *handler) whyNotMap(spec *specs.Spec, rec record, binds []bind) error {
 		}
 	}
 	return nil
+}
+
+// shimDrops reports whether args start the shim with --user.
+func shimDrops(args []string) bool {
+	at := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == "stepshim" })
+	if at < 0 {
+		return false
+	}
+	s, err := settings.Parse(args[at+1:], nil)
+	return err == nil && s.User != ""
 }
 
 var errOldRunc = errors.New("the runtime is not runc 1.2 or later")

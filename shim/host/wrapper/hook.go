@@ -24,7 +24,11 @@ func Hook(started bool) error {
 	switch {
 	case err != nil:
 		log.Warnf("%v", err)
-		return nil
+		// The operator's hook may be what keeps a job off this machine.
+		r = &runner.Runner{Dir: w.layout.RunnerDir()}
+		if r.Env, err = runner.ReadEnvFile(r.Path(".env")); err != nil {
+			return err
+		}
 	case errors.Is(broken, fs.ErrNotExist): // uninstalled, and the runner not yet restarted
 	case broken != nil:
 		log.Warnf("%v", broken)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -156,8 +157,15 @@ func (w *wrapper) stop(r *runner.Runner, records []record) (chore.Request, error
 		ending.Pipelines, ending.Excludes = append(ending.Pipelines, rec.Pipeline), append(ending.Excludes, rec.Excludes...)
 		req.Tools = cmp.Or(req.Tools, rec.Tools)
 	}
-	ending.Stopped = chore.Now()
+	ending.Stopped, ending.Excludes = chore.Now(), append(ending.Excludes, w.liveData(e, r)...)
 	return req, err
+}
+
+// liveData returns the parts of workspaces that running containers write to,
+// such as the files of a database that a step has started.
+func (w *wrapper) liveData(e engine.Engine, r *runner.Runner) []string {
+	writers, _ := e.Writers(w.ctx, r.Work) // the calls around this one report a broken engine
+	return slices.DeleteFunc(slices.Collect(maps.Keys(writers)), func(path string) bool { return !workdir.InWorkspace(r.Work, path) })
 }
 
 func request(r *runner.Runner, kind chore.Kind) chore.Request {

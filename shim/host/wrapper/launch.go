@@ -2,6 +2,7 @@ package wrapper
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -36,7 +37,8 @@ func (w *wrapper) open(l launch) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	if home, _ := runner.Resolve(l.source("/github/home")); home != filepath.Join(r.Temp(), workdir.Home) {
+	given, _ := runner.Resolve(l.source("/github/home"))
+	if ours, _ := runner.Resolve(filepath.Join(r.Temp(), workdir.Home)); given != ours || ours == "" {
 		return nil, errOtherRunner
 	}
 	if err := files.CheckShim(w.layout.Shim()); err != nil {
@@ -92,7 +94,10 @@ func (s *session) begin(id string, l launch, started inode.Time) error {
 		return err
 	}
 	config := inspected.Container.Config
-	rec := record{Container: id, IsJob: true, Started: started, Pipeline: workdir.Pipeline("/__w", config.WorkingDir), Tools: l.source("/__t")}
+	rec := record{Container: id, IsJob: true, Started: started, Pipeline: workdir.Pipeline("/__w", config.WorkingDir)}
+	if tools, _ := runner.Resolve(cmp.Or(l.source("/__t"), l.source("/__w/"+workdir.Tools))); !inode.Within(tools, s.runner.Work) {
+		rec.Tools = tools
+	}
 	rec.Excludes = excludes(config.Env, config.WorkingDir, map[string]string{"/__w": s.runner.Work, "/__t": rec.Tools})
 	if err := s.remember(rec); err != nil {
 		return err
@@ -112,8 +117,8 @@ func (s *session) begin(id string, l launch, started inode.Time) error {
 // excludes returns the host's paths for what a container's variable excludes.
 // The settings package would resolve them against this process's directory.
 func excludes(env process.Env, workspace string, mounts map[string]string) (paths []string) {
-	for path := range strings.FieldsFuncSeq(env.Get(settings.Variable("exclude")), func(r rune) bool { return r == ':' || r == '\n' }) {
-		if path = strings.TrimSpace(path); path != "" && !filepath.IsAbs(path) {
+	for _, path := range settings.Paths(env.Get(settings.Variable("exclude"))) {
+		if !filepath.IsAbs(path) {
 			path = filepath.Join(workspace, path)
 		}
 		for target, source := range mounts {
@@ -143,6 +148,9 @@ func (w *wrapper) run(l launch) (int, error) {
 	if err != nil {
 		return 0, err
 	}
+	if err := s.checkVisible(); err != nil {
+		return 0, err
+	}
 	image, err := s.engine.ImageInspect(w.ctx, l.image)
 	if err != nil || image.Config == nil {
 		return 0, fmt.Errorf("inspect image %s: %w", l.image, err)
@@ -167,12 +175,42 @@ func (w *wrapper) run(l launch) (int, error) {
 	if user != nil {
 		asRoot = []string{"--user", "0:0"}
 	}
-	shim := slices.Concat([]string{"--ended-by", string(ender)}, user, lifeline, []string{"--"})
+	shim := slices.Concat([]string{"--ended-by", string(ender)}, user, lifeline, s.excludeLive(workspace), []string{"--"})
 	status := w.call(slices.Concat(s.args(l, asRoot...), shim, command), os.Stdout)
 	if ender == settings.ByHook && status >= process.StatusFailed { // the shim may have been killed
 		s.rescue(rec)
 	}
 	return status, nil
+}
+
+// checkVisible makes sure, once, that the engine can mount the installation. A
+// failed run could not be told from a failed action.
+func (s *session) checkVisible() error {
+	proof := s.layout.Path("engine-sees-this")
+	if _, err := os.Stat(proof); err == nil {
+		return nil
+	}
+	id, err := s.engine.CreateHelper(s.ctx, engine.Helper{})
+	if err != nil {
+		return err
+	}
+	_ = os.WriteFile(proof, nil, 0o600) // else it is checked again
+	return s.engine.Remove(s.ctx, id)
+}
+
+// excludeLive returns the shim's flags for [wrapper.liveData] in an action's workspace.
+func (s *session) excludeLive(workspace string) (flags []string) {
+	for _, path := range s.liveData(s.engine, s.runner) {
+		if rel, ok := strings.CutPrefix(path, workspace+"/"); ok {
+			flags = append(flags, "--exclude", "/github/workspace/"+rel)
+		}
+	}
+	if flags != nil { // they would hide the step's own variable
+		for _, path := range settings.Paths(os.Getenv(settings.Variable("exclude"))) {
+			flags = append(flags, "--exclude", path)
+		}
+	}
+	return flags
 }
 
 // actionCommand returns what Docker would have run.
@@ -192,6 +230,7 @@ func (s *session) rescue(rec record) {
 	if err == nil {
 		request := request(s.runner, chore.End)
 		request.Ending = chore.Ending{Pipelines: []string{rec.Pipeline}, Started: rec.Started, Stopped: chore.Now(), KeepHome: true}
+		request.Ending.Excludes = s.liveData(s.engine, s.runner)
 		err = s.do(request)
 	}
 	if err != nil {

@@ -1,0 +1,72 @@
+package github_test
+
+import (
+	"os"
+	"testing"
+
+	"stepshim/test/lab"
+)
+
+// These are things that real jobs and hosts do, and that work without stepshim.
+
+func TestARunningContainerKeepsItsData(t *testing.T) {
+	r := installed(t)
+	j := r.StartJob(lab.JobOptions{})
+	data := j.Workspace + "/pgdata"
+	must(t, os.Mkdir(data, 0o700))
+	must(t, os.Chown(data, 999, 999))
+	database := r.Engine.Container("--user", "999", "-v", data+":/data", busybox(r), "sleep", "inf")
+	quiet(t, j, action(busybox(r), "touch out"))
+	r.Engine.Must("exec", database, "touch", "/data/during")
+	equal(t, "owner of the action's output", lab.Snapshot(t, j.Workspace)["out"].UID, lab.UID)
+	end(t, j)
+	r.Engine.Must("exec", database, "touch", "/data/after")
+}
+
+func TestAToolCacheElsewhere(t *testing.T) {
+	for name, owner := range map[string]int{"the runner's": lab.UID, "the machine's": 0} {
+		t.Run(name, func(t *testing.T) {
+			r, tools := installed(t), lab.Dir(t, owner)
+			must(t, os.RemoveAll(r.Tool))
+			must(t, os.Symlink(tools, r.Tool))
+			j := r.StartJob(inBusybox(r))
+			quiet(t, j, lab.Step{Run: "mkdir /__w/_tool/node"})
+			must(t, j.End())
+			equal(t, "owner of the tool", lab.Snapshot(t, tools)["node"].UID, owner)
+		})
+	}
+}
+
+func TestPnpmsStoreIsHandedBack(t *testing.T) {
+	r := installed(t)
+	j := r.StartJob(inBusybox(r))
+	quiet(t, j, lab.Step{Run: "mkdir /__w/.pnpm-store node_modules; touch /__w/.pnpm-store/f; ln /__w/.pnpm-store/f node_modules/f"})
+	end(t, j)
+	wantClean(t, r)
+}
+
+func TestOperatorsHookRunsWhenTheRunnerCannotBeRead(t *testing.T) {
+	r := plain(t)
+	write(t, r.Dir+"/gate.sh", "echo refused; exit 1")
+	addEnv(t, r, "ACTIONS_RUNNER_HOOK_JOB_STARTED="+r.Dir+"/gate.sh")
+	install(t, r)
+	write(t, r.Dir+"/.runner", "{")
+	has(t, exits(t, r.Run("bash", "-e", r.Dir+"/.stepshim/job-started.sh"), 1), "refused")
+}
+
+// The engine of a runner that is itself in a container may see only its work directory.
+func TestActionRunsWhenTheEngineCannotSeeTheInstallation(t *testing.T) {
+	r := installed(t)
+	j := r.StartJob(lab.JobOptions{})
+	step := j.Start(action(busybox(r), "true"))
+	step.Must()
+	must(t, os.Remove(r.Dir+"/.stepshim/engine-sees-this"))
+	// Only the wrapper has the files, in a mount namespace of its own.
+	args := append([]string{"--mount", "sh", "-ec", `mount --bind "$0.moved" "$0"; exec setpriv --reuid 1001 --regid 1001 --clear-groups "$@"`, r.Dir + "/.stepshim", step.Cmd.Path}, step.Cmd.Args[1:]...)
+	must(t, os.Rename(r.Dir+"/.stepshim", r.Dir+"/.stepshim.moved"))
+	must(t, os.Mkdir(r.Dir+"/.stepshim", 0o755))
+	cmd := lab.Command(0, "unshare", args...)
+	cmd.Env = step.Cmd.Env
+	has(t, exits(t, lab.Run(t, cmd), 0), "runs without stepshim")
+	j.KillWorker()
+}
