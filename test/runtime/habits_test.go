@@ -9,6 +9,7 @@ import (
 
 func TestActionLeavesTheDataOfARunningContainer(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, h *host) {
+		h.install()
 		j, image := h.runner.StartJob(lab.JobOptions{}), h.Image(lab.Busybox)
 		data := j.Workspace + "/pgdata"
 		check(t, os.Mkdir(data, 0o700))

@@ -129,7 +129,7 @@ func (j *job) checkLeftovers() {
 		if !j.owes(j.Number) || j.Mounts && j.way == entrypoint {
 			return tagged && number != j.Number
 		}
-		return path != j.homes+"/stepshim-0" || !entry.IsDir()
+		return path != j.homes+"/.stepshim-0" || !entry.IsDir()
 	}, j.Temp, j.homes)
 	if len(left) > 0 {
 		j.violate(deletable, "%d entries are left, such as %q", len(left), left[len(left)-1])

@@ -1,6 +1,8 @@
 package chore
 
 import (
+	"errors"
+	"io/fs"
 	"slices"
 	"time"
 
@@ -25,11 +27,16 @@ type Ending struct {
 	KeepHome bool
 }
 
+var errNotDirectory = &report.Obstacle{
+	Cause: "it is not a directory, and a link there could lead anywhere",
+	Cure:  "replace it with a directory, or with a bind mount",
+}
+
 // Run removes the job's HOME and hands back its trees, and those in outer.
 func (e Ending) Run(work workdir.Dir, outer []inode.Dir, tally *report.Tally) (swept, disarmed report.Sample) {
 	latest := work.JobStart()
 	if latest > e.Started { // a hand-back would make the dead job's files look new
-		swept = work.Sweep(workdir.Job{FirstContainer: e.Stopped}, tally)
+		swept = work.Sweep(workdir.Job{FirstContainer: e.Stopped, Overran: latest <= e.Stopped}, tally)
 	}
 	if dir, err := work.Open(workdir.Temp + "/" + workdir.Home); err == nil {
 		if !e.KeepHome && latest <= e.Stopped {
@@ -46,6 +53,8 @@ func (e Ending) Run(work workdir.Dir, outer []inode.Dir, tally *report.Tally) (s
 		if dir, err := work.Open(name); err == nil {
 			defer dir.Close()
 			dirs = append(dirs, dir)
+		} else if !errors.Is(err, fs.ErrNotExist) && (name != workdir.Tools || len(outer) == 0) {
+			tally.AddPath("hand back", work.Join(name), errNotDirectory)
 		}
 	}
 	disarmed = e.HandBack(dirs, work.Runner, tally)
