@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/google/renameio/v2"
 	"golang.org/x/sys/unix"
@@ -207,9 +208,16 @@ func Watch(worker int) error {
 			return err
 		}
 	}
-	w, err := load()
-	if err != nil {
-		return err
+	// The engine may have gone down with the job, and nothing tells of its return.
+	const longestPause, patience = 5 * time.Second, time.Hour
+	for began, pause := time.Now(), 100*time.Millisecond; ; pause = min(2*pause, longestPause) {
+		w, err := load()
+		if err != nil { // uninstalled
+			return err
+		}
+		if err = w.end(func(rec record) bool { return rec.Worker == worker }); err == nil || time.Since(began) > patience {
+			return err
+		}
+		time.Sleep(pause)
 	}
-	return w.end(func(rec record) bool { return rec.Worker == worker })
 }
