@@ -1,6 +1,9 @@
 package lab
 
-import "errors"
+import (
+	"errors"
+	"os"
+)
 
 // EndUnlessKilled is [Job.End] for a job whose worker another goroutine may kill. A dead worker
 // runs no hook and wipes nothing.
@@ -30,4 +33,13 @@ func (j *Job) killed() bool {
 func (p *Proc) Says(text string) bool {
 	_, err := p.awaitLine(text)
 	return err == nil
+}
+
+// RestartWithoutNetworks is [Engine.Restart] for an engine that may be creating a network. Docker
+// 20.10 would panic on the half-written record at every later start.
+func (e *Engine) RestartWithoutNetworks() {
+	e.t.Helper()
+	e.Kill()
+	check(e.t, os.RemoveAll(e.dir+"/docker/network"))
+	e.Restart()
 }

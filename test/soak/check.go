@@ -44,6 +44,9 @@ func (j *job) check() {
 	if j.failed && !j.landed.Load() && !j.powerCut {
 		j.violate(jobRuns, "status %d", j.result.Status)
 	}
+	if j.InActions {
+		j.checkActions()
+	}
 	if !j.cutDown() {
 		j.checkWorkspace()
 		j.checkLeftovers()
@@ -118,6 +121,17 @@ func (j *job) checkWorkspace() {
 			j.violate(deletable, "%q", err)
 			must(j.t, os.RemoveAll(path))
 		}
+	}
+}
+
+// checkActions does not wait for the next job, which could not start.
+func (j *job) checkActions() {
+	for _, watcher := range j.agents() {
+		must(j.t, watcher.await())
+	}
+	if err := lab.Wipe(j.t, j.Actions, lab.WipeOptions{Strict: true}); err != nil {
+		j.violate(deletable, "%q", err)
+		must(j.t, os.RemoveAll(j.Actions))
 	}
 }
 

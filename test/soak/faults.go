@@ -14,9 +14,10 @@ import (
 )
 
 const (
-	killClient = "kill the client"
-	killWorker = "kill the worker"
-	killEngine = "kill the engine"
+	killService = "kill the worker and its watcher"
+	killClient  = "kill the client"
+	killWorker  = "kill the worker"
+	killEngine  = "kill the engine"
 )
 
 // A fault is one kind of thing that goes wrong.
@@ -52,7 +53,7 @@ var faults = []*fault{
 	{name: "kill the shim", weight: 4, instants: anyTime, fatal: true, strike: (*job).killShim},
 	{name: killClient, weight: 3, instants: anyTime, fatal: true, strike: func(j *job, _ pid) bool { return kill(j.clients()...) }},
 	{name: killWorker, weight: 3, instants: underWay, ways: onGitHub, fatal: true, strike: (*job).killWorker},
-	{name: "kill the worker and its watcher", weight: 3, instants: underWay, ways: []way{wrapper}, fatal: true, strike: (*job).killService},
+	{name: killService, weight: 3, instants: underWay, ways: []way{wrapper}, fatal: true, strike: (*job).killService},
 	{name: "kill the clean-up process or helper", weight: 4, instants: []instant{atStart, atCleanUp, atCleanUp}, fatal: true,
 		strike: func(_ *job, cleaner pid) bool { return kill(cleaner) }},
 	{name: killEngine, weight: 1, instants: anyTime, fatal: true, strike: (*job).killEngine},
@@ -132,7 +133,8 @@ func (j *job) swap(pid) bool {
 	var swapper sync.WaitGroup
 	swapped := exchange()
 	swapper.Go(func() {
-		for !stop.Load() && exchange() {
+		for more := true; more; {
+			more = !stop.Load() && exchange()
 		}
 		for _, fd := range parents {
 			unix.Close(fd)

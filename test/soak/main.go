@@ -2,9 +2,9 @@
 // things are killed and run out. After each job it checks four invariants, and at the end it prints
 // a summary in Markdown. A seed fixes each job's trees and fault; only the timing varies.
 //
-// Two cases are left out, since the runner fails on them before anything else can act. No job writes
-// to _actions, which the next worker deletes before it runs a hook or a container. And no link leads
-// to another user's read-only file, which the runner's delete routine tries to chmod through the link.
+// No link leads to another user's read-only file outside the job's trees: the runner's delete routine
+// fails on that, as it tries to chmod through the link. The other cases that are left out are in
+// newPlan and avoidStrays.
 package main
 
 import (

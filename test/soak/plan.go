@@ -76,6 +76,9 @@ func newPlan(seed uint64, number int, w way) *plan {
 	p.action = w != entrypoint && w != execSteps && p.fault.limit == nil && p.oneIn(5)
 	p.Mounts = !p.action && p.oneIn(4)
 	p.noMemory = !p.action && p.Exhaust != script.Memory && p.oneIn(3)
+	// The next worker deletes _actions before it runs a hook or a container. Only the wrapper's watcher
+	// comes sooner, so the case is left out where there is none, or where its helper is crippled.
+	p.InActions = w == wrapper && !p.action && p.fault.name != killService && p.fault.resource != script.Descriptors && p.oneIn(2)
 	return p
 }
 

@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"stepshim/test/lab"
 )
 
 // A pid is a process of the shield. Its /proc shows no others.
@@ -44,6 +46,23 @@ func (p pid) container() string {
 		return ""
 	}
 	return ids[len(ids)-1]
+}
+
+// await waits for the process's end.
+func (p pid) await() error {
+	fd, err := unix.PidfdOpen(int(p), 0)
+	if err != nil {
+		return nil // it has ended
+	}
+	defer unix.Close(fd)
+	for {
+		switch n, _ := unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, int(lab.Patience.Milliseconds())); n {
+		case 0:
+			return fmt.Errorf("wait for %q: no end after %v", p.read("cmdline"), lab.Patience)
+		case 1:
+			return nil
+		}
+	}
 }
 
 func findProcs(name string, match func(pid) bool) (found []pid) {

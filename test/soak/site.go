@@ -76,7 +76,7 @@ func (s *site) cutPower() {
 	s.restarting.Lock()
 	defer s.restarting.Unlock()
 	s.cuts.Add(1)
-	s.engine.Restart()
+	s.engine.RestartWithoutNetworks()
 }
 
 // awaitEngine waits out a restart, and returns how many there have been.

@@ -61,7 +61,8 @@ func (j *job) runContainer() {
 	began := time.Now()
 	j.follow(lab.Start(j.t, j.Command("docker", slices.Concat(args, j.flags(), []string{j.image, jobProgram})...)))
 	j.setUp = time.Since(began)
-	j.unended = j.result.Status != 0 && j.result.Status != 1 && j.fault.limit != nil || j.result.Status == 125
+	// The shim could not start, or the kernel chose among the container's processes whom to kill.
+	j.unended = j.result.Status == 125 || j.fault.resource == script.Memory && j.result.Status == 137
 	if j.failed { // as an agent does, whose client may have died before the container
 		j.standDown()
 		j.awaitEngine()
@@ -81,9 +82,7 @@ func (j *job) runOnGitHub() {
 	if j.noteErr(err); err == nil {
 		j.runSteps()
 	}
-	end := j.replay.EndUnlessKilled()
-	j.noteErr(end)
-	j.unended = j.unended || err != nil
+	j.noteErr(j.replay.EndUnlessKilled())
 	j.log.WriteString(j.replay.Log())
 }
 

@@ -39,6 +39,9 @@ func main() {
 	signal.Notify(j.resume, syscall.SIGUSR1)
 	j.probe()
 	j.checkSecret()
+	if j.InActions {
+		must(os.MkdirAll("/__w/_actions/"+j.tag+"/__pycache__", 0o700))
+	}
 	for _, place := range []string{script.Workspace, script.Home, script.Temp, script.Cache} {
 		j.litter(place)
 	}
