@@ -144,7 +144,7 @@ func (f File) Close() { closeFD(f.FD) }
 
 // Chown changes the owner of the inode itself, even if it is a link.
 func (f *File) Chown(owner Owner) error {
-	err := fchown(f.FD, owner)
+	err := Chown(f.FD, emptyName, owner)
 	if err == nil {
 		f.Owner = owner
 	}

@@ -40,9 +40,10 @@ func statx(dirfd int, name Name, flags, mask int, st *unix.Statx_t) error {
 	}
 }
 
-func fchown(fd int, owner Owner) error {
+// Chown changes the owner of name itself, or with the empty name, of dirfd.
+func Chown(dirfd int, name Name, owner Owner) error {
 	for {
-		_, _, errno := unix.RawSyscall6(unix.SYS_FCHOWNAT, uintptr(fd), uintptr(unsafe.Pointer(&emptyName[0])), uintptr(owner.UID), uintptr(owner.GID), unix.AT_EMPTY_PATH, 0)
+		_, _, errno := unix.RawSyscall6(unix.SYS_FCHOWNAT, uintptr(dirfd), uintptr(unsafe.Pointer(&name[0])), uintptr(owner.UID), uintptr(owner.GID), unix.AT_EMPTY_PATH|unix.AT_SYMLINK_NOFOLLOW, 0)
 		if errno != unix.EINTR {
 			return errorOf(errno)
 		}

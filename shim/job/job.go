@@ -40,6 +40,8 @@ type job struct {
 	cache *cache.Entry
 	// visiting says that HOME goes back to the runner when the command ends.
 	visiting bool
+	// alone says that no other process is left in the container.
+	alone bool
 }
 
 // A tree is a directory to hand back.
@@ -85,6 +87,8 @@ func (j *job) stop(leftovers process.Set) {
 	}
 	if err := j.signals.Stop(leftovers, j.Grace); err != nil {
 		j.tally.AddPath("stop", "/proc", err)
+	} else {
+		j.alone = os.Getpid() == 1
 	}
 }
 

@@ -30,16 +30,18 @@ func (w *walker) enter(parent *node, parentFD int, name string) (child *node, fd
 		w.report(place, err)
 		return nil, -1, false
 	}
-	fd, ok = w.admit(place, dir, locked)
+	child = &node{parent: parent, name: name, ino: dir.Ino}
+	fd, ok = w.admit(child, dir, locked)
 	if locked || !ok {
 		dir.Close()
 	}
-	return &node{parent, name, dir.Ino}, fd, ok
+	return child, fd, ok
 }
 
 // admit asks the visitor about dir, and returns a descriptor to list it with:
 // dir's own, or with reopen a new one.
-func (w *walker) admit(place Place, dir inode.File, reopen bool) (fd int, ok bool) {
+func (w *walker) admit(n *node, dir inode.File, reopen bool) (fd int, ok bool) {
+	place := n.place()
 	if dir.Mount != w.mount {
 		if w.Mounted != nil {
 			w.Mounted(place)
@@ -49,6 +51,9 @@ func (w *walker) admit(place Place, dir inode.File, reopen bool) (fd int, ok boo
 	visited := w.Dir(place, &dir)
 	if errors.Is(visited, ErrSkip) {
 		return -1, false
+	}
+	if n.putOff = errors.Is(visited, ErrLater); n.putOff {
+		visited = nil
 	}
 	w.report(place, visited)
 	if !reopen {
@@ -63,12 +68,21 @@ func (w *walker) admit(place Place, dir inode.File, reopen bool) (fd int, ok boo
 
 func (w *walker) visitFiles(dir *node, fd int, r *reader) {
 	e := &r.entry
-	*e = Entry{walk: w, parent: dir, dirfd: fd}
+	*e = Entry{walk: w, parent: dir, dirfd: fd, beforeLater: dir.putOff}
 	for _, file := range r.files {
 		e.name = r.name(file)
 		if err := w.File(e); err != nil {
 			w.report(e.Place(), err)
 		}
+	}
+	w.settle(dir, fd)
+}
+
+// settle makes the call that was put off, if there is one.
+func (w *walker) settle(dir *node, fd int) {
+	if dir.putOff {
+		dir.putOff = false
+		w.report(dir.place(), w.Later(fd))
 	}
 }
 

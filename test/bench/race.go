@@ -56,9 +56,14 @@ func summarize(runs []result) result {
 
 // timed runs a command once.
 func timed(t lab.T, program string, args ...string) result {
+	return timedAs(t, "child", program, args...)
+}
+
+// timedAs runs it in a position that the stopwatch knows.
+func timedAs(t lab.T, position, program string, args ...string) result {
 	path, err := exec.LookPath(program)
 	check(t, err)
-	cmd := exec.Command(tool(t, "stopwatch"), append([]string{"1", "child", path}, args...)...)
+	cmd := exec.Command(tool(t, "stopwatch"), append([]string{"1", position, path}, args...)...)
 	cmd.Dir, cmd.Env = shield.Scratch(), []string{"PATH=" + os.Getenv("PATH")}
 	return readStopwatch(t, lab.Run(t, cmd))[0][0]
 }
