@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -71,7 +72,13 @@ func JobTrees(pipelines ...string) []string {
 // it has wiped Temp and before a hook or step can write there.
 func (d Dir) JobStart() inode.Time {
 	const levels = 2 // owner, repository
-	return latestMapping(d.Dir, mappings, levels)
+	start := latestMapping(d.Dir, mappings, levels)
+	// actions/checkout@v1 rewrites the file in mid-job. Actions is made anew just
+	// after the start, so the job is no younger than that.
+	if actions, _ := d.Stat(Actions); actions.Born != 0 {
+		return min(start, actions.Born)
+	}
+	return start
 }
 
 func latestMapping(parent inode.Dir, name string, levels int) (latest inode.Time) {
@@ -82,7 +89,7 @@ func latestMapping(parent inode.Dir, name string, levels int) (latest inode.Time
 	defer dir.Close()
 	if levels == 0 {
 		info, _ := dir.Stat(mappingFile)
-		if info.Modified > info.Changed { // forged, or the clock was set back
+		if info.Modified > min(info.Changed, inode.Now().Add(time.Second)) { // forged, or the clock was set back
 			return 0
 		}
 		return info.Modified

@@ -29,8 +29,23 @@ func TestSweepTakesWhatADeadJobChangedLate(t *testing.T) {
 	r.check(j.End())
 	// A hand-back that comes late, and a container that is still writing.
 	j = beforeItsContainer(r, runner, "touch prompts/late.prompt; chown -R 1001 .; touch late.prompt")
+	r.e.Must("exec", j.Container, "stepshim", "exec", "--", "true") // before any step, as the PID 1 of images/base is
 	if got := j.Run(findPrompts); got.Stdout != "0\n" {
 		t.Errorf("want no prompt, got %v\n%q", got, lab.List(t, runner.Temp))
+	}
+	r.check(j.End())
+}
+
+// By the first wrapped step, nothing shows any more that a hook has run.
+func TestSweepSparesWhatAHookAddedToAnOldDirectory(t *testing.T) {
+	r := newRig(t, lab.Busybox)
+	runner := r.runner()
+	lab.WriteFile(r, lab.UID, runner.Temp+"/prompts/old.prompt", "", 0o644)
+	lab.WriteFile(r, lab.UID, runner.Temp+"/_runner_file_commands/old", "", 0o644)
+	r.check(runner.StartJob(lab.JobOptions{Image: r.image, NoWipe: true}).End())
+	j := startWithHook(r, runner, "prompts/hook.kept")
+	if got := j.Run(`ls "$RUNNER_TEMP/prompts"`); got.Stdout != "hook.kept\n" {
+		t.Error(got)
 	}
 	r.check(j.End())
 }

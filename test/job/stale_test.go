@@ -87,7 +87,9 @@ func TestSweepSparesALiveNeighbour(t *testing.T) {
 	runner := r.runner()
 	j := runner.StartJob(lab.JobOptions{Image: r.image})
 	r.quiet(j.Do(lab.Step{Run: `touch "$RUNNER_TEMP/a.prompt"`, Shell: "stepshim exec --job a -- sh -e {0}"}))
-	nextJobStarts := func() { r.quiet(r.host(lab.UID, runner.Work, "touch _PipelineMapping/acme/app/PipelineFolder.json")) }
+	nextJobStarts := func() {
+		r.quiet(r.host(lab.UID, runner.Work, "touch _PipelineMapping/acme/app/PipelineFolder.json; rm -r _actions; mkdir _actions"))
+	}
 	nextJobStarts()
 	j.Start(lab.Step{Run: "true", Shell: "stepshim exec --job b -- sh -e {0}"}).Must()
 	r.exists(runner.Temp+"/a.prompt", true)

@@ -47,11 +47,12 @@ type Job struct {
 	worker  *Proc
 	path    string // The job container's PATH.
 
-	mu        sync.Mutex
-	log       strings.Builder
-	steps     []*Proc
-	addedEnv  environment // Through GITHUB_ENV.
-	addedPath []string    // Through GITHUB_PATH, latest first.
+	mu           sync.Mutex
+	log          strings.Builder
+	steps        []*Proc
+	addedEnv     environment // Through GITHUB_ENV.
+	commandFiles []string    // The last step's.
+	addedPath    []string    // Through GITHUB_PATH, latest first.
 }
 
 var runCount atomic.Int64

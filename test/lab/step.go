@@ -174,9 +174,16 @@ func (j *Job) newContext() (environment, error) {
 	return env, As(UID, func() error {
 		id := guid()
 		err := writeFile(env["GITHUB_EVENT_PATH"], `{"repository": {"full_name": "`+j.options.Repo+`"}}`)
+		j.mu.Lock()
+		defer j.mu.Unlock()
+		for _, old := range j.commandFiles {
+			_ = os.Remove(old) // The runner only tries, too.
+		}
+		j.commandFiles = nil
 		for name, prefix := range files {
 			env[name] = r.Temp + "/_runner_file_commands/" + prefix + id
 			err = errors.Join(err, writeFile(env[name], ""))
+			j.commandFiles = append(j.commandFiles, env[name])
 		}
 		return err
 	})

@@ -21,3 +21,18 @@ func TestActionLeavesTheDataOfARunningContainer(t *testing.T) {
 		check(t, j.End())
 	})
 }
+
+// The runtime sweeps before each Docker action, since it cannot tell which is a job's first.
+func TestActionKeepsWhatEarlierStepsPutInTemp(t *testing.T) {
+	h := newHost(t, true)
+	lab.WriteFile(t, lab.UID, h.runner.Home+"/cache/old", "", 0o644)
+	check(t, h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox)}).End())
+	j := h.runner.StartJob(lab.JobOptions{})
+	j.Must(`mv ~/cache "$RUNNER_TEMP"; touch "$RUNNER_TEMP/cache/new" "$RUNNER_TEMP/file"`)
+	succeeds(t, j.Do(lab.Step{Image: h.Image(lab.Busybox), Args: []string{"true"}}))
+	// actions/checkout@v1 has the runner write this file again.
+	j.Must(`touch "$RUNNER_TEMP"/../_PipelineMapping/*/*/PipelineFolder.json`)
+	succeeds(t, j.Do(lab.Step{Image: h.Image(lab.Busybox), Args: []string{"true"}}))
+	j.Must(`cd "$RUNNER_TEMP"; ls cache/old cache/new file`)
+	check(t, j.End())
+}
