@@ -1,9 +1,7 @@
 package job
 
 import (
-	"cmp"
 	"errors"
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -90,9 +88,6 @@ func hasSubdirectory(path string) bool {
 	})
 }
 
-// isAction reports whether this container is only one step of a GitHub job.
-func (j *job) isAction() bool { return j.Mode == settings.Whole && j.layout.Work == nil }
-
 // chooseHome sets j.home, and reports whether that is new to the user.
 func (j *job) chooseHome() (isNew bool, err error) {
 	switch {
@@ -126,21 +121,6 @@ func (j *job) chooseHome() (isNew bool, err error) {
 	return isNew, nil
 }
 
-// usesRunnersHome reports whether the job's HOME is the one that GitHub mounts.
-// A job within the container's job, or one whose HOME was moved, has its own.
-func (j *job) usesRunnersHome() bool {
-	if j.layout.Home == nil || j.Home != "" || j.Job != "" {
-		return false
-	}
-	inner := j.Mode == settings.Whole && j.layout.Work != nil && os.Getpid() != 1 && os.Getppid() != 1
-	return !inner && (j.Mode == settings.Finish || j.env.Get("HOME") == ci.GitHubHome)
-}
-
-// workflowChoseHome reports whether a step has set HOME, against the runner's choice.
-func (j *job) workflowChoseHome() bool {
-	return j.layout.Work != nil && j.layout.Home != nil && j.env.Get("HOME") != ci.GitHubHome
-}
-
 // homeIsMounted reports whether the user has given the container a HOME, which
 // then is meant to be written to and to last.
 func (j *job) homeIsMounted() bool {
@@ -170,82 +150,6 @@ func (j *job) mustTakeOver(dir inode.Dir) bool {
 func (j *job) takeOver(dir *inode.Dir) {
 	handback.Run([]handback.Tree{{Dir: *dir, To: j.user.Owner}}, handback.Options{}, &j.tally)
 	_ = dir.Refresh() // the walk would have reported a failure
-}
-
-// homeGuest returns the runner's UID if it must keep a way into HOME. Unless
-// the host will end the job, a HOME that it could not list would stop all its
-// later wipes.
-func (j *job) homeGuest() *uint32 {
-	if j.EndedBy == settings.ByHost || j.EndedBy == settings.ByHook || j.layout.RunnerErr != nil {
-		return nil
-	}
-	return &j.layout.Runner.UID
-}
-
-func (j *job) claimRunnersHome() (isNew bool, err error) {
-	dir, self := j.layout.Home, account.Self().UID
-	unclaimed := dir.Owner.UID == j.layout.Runner.UID
-	switch {
-	case !j.fresh() && !j.mustTakeOver(*dir):
-		return false, nil
-	case self != 0 && dir.Owner.UID != self, errors.Is(j.layout.RunnerErr, container.ErrUnmapped):
-		return true, nil
-	case j.isAction() && (j.EndedBy == settings.ByHost || j.EndedBy == settings.ByFinish || !unclaimed):
-		// HOME is the job container's, and stays so.
-		if j.mustTakeOver(*dir) {
-			err = home.Admit(dir, j.user.UID)
-		}
-		return true, err
-	}
-	j.visiting = j.isAction() && j.layout.RunnerErr == nil
-	lent := unclaimed && dir.Owner.UID != j.user.UID && dir.Perm() == 0o700 // to the runner, by an earlier action
-	err = home.Claim(dir, j.user.Owner, j.homeGuest())
-	if err == nil && dir.Owner.UID == j.user.UID && (lent || self == 0 && j.user.UID != 0) {
-		j.takeOver(dir)
-	}
-	return true, err
-}
-
-// pointPasswd makes ssh and Java, which go by the passwd entry, find HOME. Jobs
-// that share a container may share a UID, so there the entry cannot follow.
-func (j *job) pointPasswd() error {
-	if j.dir == nil || filepath.Base(j.dir.Path) != "job" && (j.Job != "" || os.Getpid() != 1 && j.endsJob()) {
-		return j.listUser("/") // Java takes this for "use $HOME"
-	}
-	if j.user.Home == j.home.Path || account.Self().UID != 0 {
-		return nil
-	}
-	if !j.dir.State.Has(keyPasswd, j.uid()) {
-		if err := j.dir.State.Add(keyPasswd, j.uid(), cmp.Or(j.user.Home, "/")); err != nil {
-			return err
-		}
-	}
-	return j.setPasswdHome(j.home.Path)
-}
-
-// listUser adds a passwd entry for a user that has none. ssh refuses to run without.
-func (j *job) listUser(home string) error {
-	if j.user.Listed {
-		return nil
-	}
-	return j.setPasswdHome(cmp.Or(home, "/"))
-}
-
-func (j *job) setPasswdHome(path string) error {
-	if err := account.SetHome(j.user, path); !errors.Is(err, account.ErrNotOurs) {
-		return err
-	}
-	return nil
-}
-
-// restorePasswd undoes pointPasswd.
-func restorePasswd(state *jobdir.Record) {
-	for _, line := range state.All(keyPasswd, 2) {
-		if uid, ok := account.ParseID(line[0]); ok {
-			user := account.Database{}.Lookup(inode.Owner{UID: uid, GID: uid})
-			_ = account.SetHome(user, line[1]) // the next job of this container sets it again
-		}
-	}
 }
 
 // adoptHome finds the HOME that an outer shim has made.

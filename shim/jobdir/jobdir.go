@@ -19,7 +19,6 @@ import (
 	"stepshim/shim/account"
 	"stepshim/shim/container"
 	"stepshim/shim/inode"
-	"stepshim/shim/remove"
 	"stepshim/shim/report"
 )
 
@@ -41,58 +40,6 @@ const (
 	// A paused job's container is about to be started again.
 	pauseLimit = time.Minute
 )
-
-// Spec says which job is meant.
-type Spec struct {
-	// Place is --home, or "".
-	Place string
-	// ID is --job, or "".
-	ID string
-	// RestartID names a job whose container is started more than once.
-	RestartID string
-	// Whole says that this process lives as long as the job.
-	Whole bool
-	// Apart asks for a directory that no other process joins.
-	Apart bool
-	// Undo takes back what the job's state says was changed elsewhere.
-	Undo func(*Record)
-}
-
-// identity is the same for all steps of the job, and for no other job of the
-// container.
-func (s Spec) identity() string {
-	switch {
-	case s.Apart:
-		return "process " + container.Run() + "." + strconv.Itoa(os.Getpid())
-	case s.ID != "":
-		return "job " + s.ID
-	case s.RestartID != "":
-		return "restart " + s.RestartID
-	}
-	return "run " + container.Run()
-}
-
-func (s Spec) named() bool { return !s.Apart && (s.ID != "" || s.RestartID != "") }
-
-func (s Spec) nameIn(shared bool) string {
-	switch {
-	case shared && container.Inside():
-		return "job-" + Digest(container.Identity()+s.identity())
-	case shared || s.Apart || s.ID != "":
-		return "job-" + Digest(s.identity())
-	}
-	return "job"
-}
-
-// Encloses reports whether path, the value of [Variable], is this job's
-// directory, so that an outer shim has already prepared the job.
-func (s Spec) Encloses(path string) bool {
-	if info, err := inode.StatPath(path); path == "" || err != nil || !info.IsDir() {
-		return false
-	}
-	name := filepath.Base(path)
-	return s.ID == "" || name == s.nameIn(true) || name == s.nameIn(false)
-}
 
 // Dir is an open job directory.
 type Dir struct {
@@ -191,45 +138,6 @@ func (b base) each(undo func(*Record), visit func(*Dir)) {
 	}
 }
 
-func (b base) removeDead(undo func(*Record), tally *report.Tally) {
-	if b.shared { // what a dead job changed was in another container
-		undo = nil
-	}
-	b.each(undo, func(d *Dir) {
-		if d.isDead() {
-			d.discard(tally)
-		} else {
-			d.Close()
-		}
-	})
-}
-
-// isDead reports whether the job's lock should be held and is not. Between two
-// steps of a job that nothing holds, there is no telling.
-func (d *Dir) isDead() bool {
-	if d.held == heldByNobody && d.identity != "" && !remove.IsTrash(d.name) {
-		return false
-	}
-	if state, _ := d.Stat(stateFile); d.State.Has(keyPause) && state.Modified.Add(pauseLimit) > inode.Now() {
-		return false
-	}
-	return d.Lock(unix.LOCK_EX|unix.LOCK_NB) == nil
-}
-
-func (d *Dir) discard(tally *report.Tally) {
-	remove.Tree(d.base.Dir, d.retire(), tally)
-	d.Close()
-}
-
-// retire takes the directory out of use, and returns its new name.
-func (d *Dir) retire() string {
-	// Another user's record could say anything.
-	if d.undo != nil && d.Trusted() && !remove.IsTrash(d.name) {
-		d.undo(d.State)
-	}
-	return remove.SetAside(d.base.Dir, d.name)
-}
-
 // Trusted reports whether this user wrote the job's records.
 func (d *Dir) Trusted() bool { return d.base.Owner.UID == account.Self().UID }
 
@@ -266,21 +174,6 @@ func (d *Dir) Pause() error { return d.State.Add(keyPause) }
 
 // Reload reads what other steps have added to the state.
 func (d *Dir) Reload() { d.State = readRecord(d.Dir, stateFile) }
-
-// Remove deletes the job's directory. Its name is free for the next job at once.
-func (d *Dir) Remove(tally *report.Tally) {
-	_ = d.base.Lock(unix.LOCK_EX) // Open has shown that locks work here
-	current, err := d.base.open(d.name, d.undo)
-	if err != nil { // finish was quicker
-		_ = d.base.Lock(unix.LOCK_UN)
-		return
-	}
-	defer current.Close()
-	_ = current.Lock(unix.LOCK_SH) // keeps other jobs from removing the trash too
-	trash := current.retire()
-	_ = d.base.Lock(unix.LOCK_UN)
-	remove.Tree(d.base.Dir, trash, tally)
-}
 
 // Find returns the job's directories: one for each user that has run a step.
 // With no ID, enclosing is the job meant, if it is set.
