@@ -86,7 +86,7 @@ func (j *job) stop(leftovers process.Set) {
 		return
 	}
 	if err := j.signals.Stop(leftovers, j.Grace); err != nil {
-		j.tally.AddPath("stop", "/proc", err)
+		j.tally.AddPath("stop the job", "", err)
 	} else {
 		j.alone = os.Getpid() == 1
 	}

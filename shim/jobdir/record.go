@@ -81,11 +81,3 @@ func (r *Record) Has(key string, values ...string) bool {
 	}
 	return false
 }
-
-// Get returns the first single value of key, or "".
-func (r *Record) Get(key string) string {
-	if all := r.All(key, 1); len(all) > 0 {
-		return all[0][0]
-	}
-	return ""
-}

@@ -73,6 +73,9 @@ type Problem struct {
 }
 
 func (p Problem) String() string {
+	if slices.Equal(p.Paths, []string{""}) { // it befell no entry
+		return fmt.Sprintf("could not %s: %s. Cure: %s.", p.Action, p.Cause, p.Cure)
+	}
 	return fmt.Sprintf("could not %s %s: %s. Cure: %s.", p.Action, p.Sample, p.Cause, p.Cure)
 }
 
