@@ -81,6 +81,9 @@ func (j *job) runOnGitHub() {
 	j.setUp = time.Since(began) * 5 / 4 // reaches into the first step
 	if j.noteErr(err); err == nil {
 		j.runSteps()
+	} else if j.Exhaust == script.Descriptors && strings.Contains(err.Error(), "too many open files") {
+		j.landed.Store(true) // runc sets the container up under its limit
+		j.unended = true
 	}
 	j.noteErr(j.replay.EndUnlessKilled())
 	j.log.WriteString(j.replay.Log())
