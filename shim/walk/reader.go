@@ -33,10 +33,11 @@ const (
 
 // A reader lists directories in batches. Each worker has one.
 type reader struct {
-	buf   []byte
-	files []dirent
-	dirs  []string
-	entry Entry
+	buf            []byte
+	files, subdirs []dirent
+	dirs           []string
+	entry          Entry
+	tasks          []task // the worker's stack, guarded by walker.mu
 }
 
 type dirent struct {
@@ -49,6 +50,7 @@ func (r *reader) name(d dirent) inode.Name { return r.buf[d.start:d.end] }
 // read fetches the next batch of fd into r.files and r.dirs.
 func (r *reader) read(fd int) (more bool, err error) {
 	r.buf, r.files, r.dirs = r.buf[:0], r.files[:0], r.dirs[:0]
+	r.subdirs = r.subdirs[:0]
 	for more = true; more && len(r.buf)+direntMax <= maxBatch; {
 		if cap(r.buf)-len(r.buf) < direntMax {
 			r.buf = slices.Grow(r.buf, max(minBatch, len(r.buf)))
@@ -60,9 +62,15 @@ func (r *reader) read(fd int) (more bool, err error) {
 		more = n > 0 && r.parse(fd, start) != endOfListing
 	}
 	// Listings come in hash order. Inode order is the order on disk.
-	slices.SortFunc(r.files, func(a, b dirent) int { return cmp.Compare(a.ino, b.ino) })
+	slices.SortFunc(r.files, byInode)
+	slices.SortFunc(r.subdirs, byInode)
+	for _, d := range slices.Backward(r.subdirs) { // they are taken from the end
+		r.dirs = append(r.dirs, r.name(d).String())
+	}
 	return more, err
 }
+
+func byInode(a, b dirent) int { return cmp.Compare(a.ino, b.ino) }
 
 // parse takes the records from at on, and returns the position that follows them.
 func (r *reader) parse(fd, at int) (next uint64) {
@@ -77,7 +85,7 @@ func (r *reader) parse(fd, at int) (next uint64) {
 		switch {
 		case string(name) == ".\x00" || string(name) == "..\x00":
 		case isDir(fd, name, record[direntType]):
-			r.dirs = append(r.dirs, name.String())
+			r.subdirs = append(r.subdirs, d)
 		default:
 			r.files = append(r.files, d)
 		}

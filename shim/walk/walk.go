@@ -78,9 +78,9 @@ type walker struct {
 
 	mu      sync.Mutex
 	wake    sync.Cond
-	tasks   []task // a stack: depth first keeps few directories open
-	spare   int    // directories that may still be held open
-	listed  int    // entries so far
+	readers []*reader // one for each worker
+	spare   int       // directories that may still be held open
+	listed  int       // entries so far
 	idle    int
 	wanted  int // workers
 	done    bool
@@ -101,8 +101,7 @@ func Walk(root inode.Dir, v Visitor) {
 	if !ok {
 		return
 	}
-	w.tasks = append(w.tasks, task{dir: w.newOpenDir(top, fd, nil)})
-	w.work()
+	w.work(task{dir: w.newOpenDir(top, fd, nil)})
 	w.workers.Wait()
 }
 
@@ -115,9 +114,13 @@ func budget() (workers, directories int) {
 	return workers, min(free/2, maxOpen)
 }
 
-func (w *walker) work() {
-	r := new(reader)
-	for t, ok := w.next(); ok; t, ok = w.next() {
+// work does tasks until the walk is done, beginning with first.
+func (w *walker) work(first ...task) {
+	r := &reader{tasks: first}
+	w.mu.Lock()
+	w.readers = append(w.readers, r)
+	w.mu.Unlock()
+	for t, ok := w.next(r); ok; t, ok = w.next(r) {
 		if t.name == "" {
 			w.list(t.dir, r)
 		} else {
@@ -126,22 +129,28 @@ func (w *walker) work() {
 	}
 }
 
-func (w *walker) next() (task, bool) {
+// next takes the worker's newest task, since depth first keeps few directories
+// open. Failing that it takes another's oldest, which is the furthest from where
+// that one works: neighbouring inodes share a block, and its lock.
+func (w *walker) next(r *reader) (t task, ok bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for len(w.tasks) == 0 {
-		if w.done {
-			return task{}, false
+	if last := len(r.tasks) - 1; last >= 0 {
+		t, r.tasks[last], r.tasks = r.tasks[last], task{}, r.tasks[:last]
+		return t, true
+	}
+	for !w.done {
+		for _, other := range w.readers {
+			if len(other.tasks) > 0 {
+				t, other.tasks[0], other.tasks = other.tasks[0], task{}, other.tasks[1:]
+				return t, true
+			}
 		}
 		w.idle++
 		w.wake.Wait()
 		w.idle--
 	}
-	last := len(w.tasks) - 1
-	t := w.tasks[last]
-	w.tasks[last] = task{}
-	w.tasks = w.tasks[:last]
-	return t, true
+	return t, false
 }
 
 // descend enters a subdirectory. Its task ends when the subdirectory is done.
@@ -168,7 +177,7 @@ func (w *walker) list(dir *openDir, r *reader) {
 	}
 	if have, want := w.offer(dir, r, more); want > have {
 		for range threads.Widen(want) - have {
-			w.workers.Go(w.work)
+			w.workers.Go(func() { w.work() })
 		}
 	}
 	w.visitFiles(dir.node, dir.fd, r)
@@ -180,20 +189,20 @@ func (w *walker) list(dir *openDir, r *reader) {
 func (w *walker) offer(dir *openDir, r *reader, more bool) (have, want int) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	before := len(w.tasks)
+	before := len(r.tasks)
 	if more {
-		w.tasks = append(w.tasks, task{dir: dir})
+		r.tasks = append(r.tasks, task{dir: dir})
 	}
 	for _, name := range r.dirs {
-		w.tasks = append(w.tasks, task{dir, name})
+		r.tasks = append(r.tasks, task{dir, name})
 	}
-	dir.pending += len(w.tasks) - before
-	dir.users += len(w.tasks) - before
+	dir.pending += len(r.tasks) - before
+	dir.users += len(r.tasks) - before
 	w.listed += len(r.files) + len(r.dirs)
 
 	have = w.wanted
 	switch {
-	case len(w.tasks) == 0:
+	case len(r.tasks) == 0:
 	case w.idle > 0:
 		w.wake.Broadcast()
 	case w.listed >= worthAllWorkers:

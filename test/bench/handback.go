@@ -52,7 +52,7 @@ func handBackNames(f *forest, share int) []string {
 func raceHandBack(t lab.T, f *forest) map[int]map[string]result {
 	commands, results := handBackCommands(t, f.peek()), map[int]map[string]result{}
 	for i, share := range slices.Backward(newShares) {
-		names, rounds := handBackNames(f, share), f.rounds(share == 100)
+		names, rounds := handBackNames(f, share), f.rounds()
 		if share == 100 && !f.huge() {
 			names = append(names, pinned)
 		}

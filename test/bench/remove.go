@@ -31,7 +31,7 @@ func raceRemoval(t lab.T, f *forest) map[string]result {
 		removes(shim, lab.Shim(t), "--strict", "--home", place, "--", "sh", "-c", fill),
 		removes(chmodAndRm, "sh", "-c", fmt.Sprintf(`HOME=%s/home; %s; chmod -R u+rwx "$HOME"; rm -rf "$HOME"`, place, fill)),
 	}
-	return race(f.rounds(true), contenders[:removers(f)]...)
+	return race(f.rounds(), contenders[:removers(f)]...)
 }
 
 // removers returns how many contenders remove a tree. A huge one takes the peer a minute, so it

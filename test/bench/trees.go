@@ -99,10 +99,10 @@ func (f *forest) take() string {
 // huge reports whether there is time for only one run of the contenders that a target names.
 func (f *forest) huge() bool { return f.options.Entries > 500_000 }
 
-// rounds returns how often to run each contender. Work that changes every entry is slow, and steady.
-func (f *forest) rounds(changesAll bool) int {
+// rounds returns how often to run each contender.
+func (f *forest) rounds() int {
 	switch {
-	case f.huge(), f.options.Entries > 20_000 && changesAll:
+	case f.huge():
 		return rounds(1)
 	case f.options.Entries > 20_000:
 		return rounds(3)
