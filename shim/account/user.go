@@ -21,7 +21,9 @@ type User struct {
 }
 
 // Self returns this process's effective IDs.
-func Self() inode.Owner { return inode.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())} }
+func Self() inode.Owner { return self }
+
+var self = inode.Owner{UID: uint32(os.Geteuid()), GID: uint32(os.Getegid())}
 
 // Lookup describes the user with the given IDs.
 func (db Database) Lookup(ids inode.Owner) User {

@@ -43,12 +43,11 @@ type Layout struct {
 
 // Detect looks at the mounts and at env. If the container is shared with other
 // jobs, a guess goes no further up than the working directory.
-func Detect(env process.Env, shared bool) Layout {
+func Detect(env process.Env, cwd string, shared bool) Layout {
 	l := Layout{RunnerErr: ErrNoWorkspace}
 	if !container.Isolated() {
 		return l
 	}
-	cwd, _ := os.Getwd()
 	expand := expander(env, cwd)
 	for i := range systems {
 		if s := &systems[i]; s.matches(env) {

@@ -35,10 +35,9 @@ var Root = sync.OnceValue(func() inode.Dir {
 	return root
 })
 
-var ownPIDs = sync.OnceValue(func() bool {
-	ns := Namespace("pid")
-	return ns != 0 && ns != hostPID
-})
+var pidNamespace = sync.OnceValue(func() uint64 { return Namespace("pid") })
+
+func ownPIDs() bool { return pidNamespace() != 0 && pidNamespace() != hostPID }
 
 // Isolated reports whether this process has been set apart from the host, so
 // that a mount was probably made for it.

@@ -16,7 +16,7 @@ var initProcess = sync.OnceValue(func() process.Process {
 
 // Run tells one start of the container from another.
 func Run() string {
-	return strconv.FormatUint(Namespace("pid"), 36) + "." + strconv.FormatUint(initProcess().Started, 36)
+	return strconv.FormatUint(pidNamespace(), 36) + "." + strconv.FormatUint(initProcess().Started, 36)
 }
 
 // Started returns when the container's first process started, or a little

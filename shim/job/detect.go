@@ -22,7 +22,7 @@ import (
 
 // detect learns all that can make the shim refuse to start. It changes no file.
 func (j *job) detect() (err error) {
-	j.layout = ci.Detect(j.env, j.Job != "")
+	j.layout = ci.Detect(j.env, j.cwd, j.Job != "")
 	j.nested = j.Mode != settings.Finish && j.spec().Encloses(j.env.Get(jobdir.Variable))
 	for _, stage := range []func() error{j.findTrees, j.checkStorage, j.findUser, j.takeSecrets} {
 		if err := stage(); err != nil {

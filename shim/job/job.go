@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"stepshim/shim/account"
 	"stepshim/shim/cache"
 	"stepshim/shim/ci"
@@ -54,7 +56,7 @@ type tree struct {
 // Run carries out one invocation, and returns its exit status.
 func Run(s *settings.Settings, env process.Env) int {
 	j := &job{Settings: s, env: env, start: inode.Now(), log: report.Log{Annotate: env.Get("GITHUB_ACTIONS") == "true"}}
-	j.cwd, _ = os.Getwd()
+	j.cwd, _ = unix.Getwd() // with no link in it, unlike $PWD
 	if s.Mode == settings.Hold || s.Mode == settings.Idle && s.EndedBy == settings.ByHost {
 		return j.idleOnly()
 	}
