@@ -1,6 +1,11 @@
 // Stepshim is an init and docker exec wrapper for CI jobs. It resets the umask,
 // gives each job its own HOME, and hands the job's outputs back to the runner.
 // Package stepshim/shim/job states the contract.
+//
+// Naming memory mappings and watching the CPU quota would cost every step time.
+//
+//go:debug decoratemappings=0
+//go:debug updatemaxprocs=0
 package main
 
 import (

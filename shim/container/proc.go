@@ -3,29 +3,26 @@ package container
 import (
 	"strconv"
 	"strings"
-	"sync"
 
 	"stepshim/shim/inode"
 	"stepshim/shim/process"
 )
 
-var initProcess = sync.OnceValue(func() process.Process {
-	p, _ := process.Find(1) // hidepid can hide it
-	return p
-})
-
-// Run tells one start of the container from another.
+// Run tells one start of the container from another. Each mounts /proc anew,
+// which dates its top directory.
 func Run() string {
-	return strconv.FormatUint(pidNamespace(), 36) + "." + strconv.FormatUint(initProcess().Started, 36)
+	proc, _ := inode.StatPath("/proc")
+	return strconv.FormatUint(pidNamespace(), 36) + "." + strconv.FormatInt(int64(proc.Changed), 36)
 }
 
 // Started returns when the container's first process started, or a little
-// earlier. It returns 0 if that is hidden.
+// earlier. It returns 0 if hidepid hides that.
 func Started() inode.Time {
-	if initProcess().PID == 0 {
+	first, found := process.Find(1)
+	if !found {
 		return 0
 	}
-	return inode.Now().Add(-initProcess().Age())
+	return inode.Now().Add(-first.Age())
 }
 
 // SourceOf returns which directory of its filesystem the mount that holds f
