@@ -130,6 +130,9 @@ func (d Dir) Names() ([]string, error) {
 	}
 }
 
+// Covers reports whether a walk of d would reach other: that lies in it, on the same mount.
+func (d Dir) Covers(other Dir) bool { return d.Mount == other.Mount && Within(other.Path, d.Path) }
+
 // Join returns the path of rel beneath d.
 func (d Dir) Join(rel string) string {
 	if rel == "." {

@@ -66,7 +66,7 @@ func (j *job) findTrees() error {
 		t := tree{handback.Tree{Dir: dir, To: dir.Owner}, true}
 		if j.Owner != nil && !isHostName(*j.Owner, dir.Owner) {
 			t.To = *j.Owner
-		} else if j.Owner == nil && j.layout.RunnerErr == nil && j.inNamedTree(dir) {
+		} else if j.Owner == nil && j.layout.RunnerErr == nil && j.inDetectedTree(dir) {
 			t.To = j.layout.Runner
 		}
 		j.trees = append(j.trees, t)
@@ -74,8 +74,8 @@ func (j *job) findTrees() error {
 	return nil
 }
 
-func (j *job) inNamedTree(dir inode.Dir) bool {
-	return slices.ContainsFunc(j.layout.Trees, func(t inode.Dir) bool { return t.Mount == dir.Mount && inode.Within(dir.Path, t.Path) })
+func (j *job) inDetectedTree(dir inode.Dir) bool {
+	return slices.ContainsFunc(j.layout.Trees, func(t inode.Dir) bool { return t.Covers(dir) })
 }
 
 // applyOwner lets --owner overrule the detected runner.
@@ -157,7 +157,7 @@ func (j *job) checkUnwiped(dir inode.Dir) error {
 	for _, t := range wiped {
 		// Of a workspace that is only a guess, nothing says that it is ever cleaned.
 		guessed := j.layout.Guessed && t.Path == j.layout.Workspace
-		if t.Mount == dir.Mount && inode.Within(dir.Path, t.Path) && !guessed {
+		if t.Covers(dir) && !guessed {
 			return fmt.Errorf("it lies in %s, which the runner cleans; choose a directory outside it", t.Path)
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -28,7 +27,7 @@ func (j *job) storeSecrets() error {
 	if j.storeInMemory() == nil {
 		return nil
 	}
-	if slices.ContainsFunc(j.layout.Trees, func(t inode.Dir) bool { return t.Mount == j.dir.Mount && inode.Within(j.dir.Path, t.Path) }) {
+	if j.inDetectedTree(j.dir.Dir) {
 		return errors.New("store private inputs: the container has no /dev/shm to use, and --home lies in the workspace")
 	}
 	if err := j.secrets.Store(j.dir.Dir, private.RandomName(), j.user.Owner, &j.env); err != nil {

@@ -59,10 +59,7 @@ func takeStdin() ([]byte, error) {
 		return nil, fmt.Errorf("the value is larger than the limit of %d MiB", Limit>>20)
 	}
 	// If standard input is a file, /dev/stdin would open it again.
-	if null, err := unix.Open("/dev/null", unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.Dup3(null, unix.Stdin, 0)
-		_ = unix.Close(null)
-	}
+	process.Release(unix.Stdin)
 	return value, nil
 }
 

@@ -85,7 +85,9 @@ func (s *Signals) Start(cmd Command) (*Child, *StartError) {
 	if cmd.ChildOnly {
 		child.target = pid
 	}
-	releaseStdio()
+	// The far end of a pipe must see it close when the command closes it.
+	// Standard error stays, for the shim's messages.
+	Release(unix.Stdin, unix.Stdout)
 	return child, nil
 }
 
@@ -152,13 +154,12 @@ func startError(cmd Command, err error) *StartError {
 	return &StartError{status, inode.PathError("run", cmd.Args[0], err)}
 }
 
-// releaseStdio drops the shim's copies of standard input and output, so that
-// the far end of a pipe sees it close when the command closes it. Standard error
-// stays, for the shim's messages.
-func releaseStdio() {
+// Release puts /dev/null in place of the shim's own standard descriptors.
+func Release(fds ...int) {
 	if null, err := unix.Open("/dev/null", unix.O_RDWR|unix.O_CLOEXEC, 0); err == nil {
-		_ = unix.Dup3(null, unix.Stdin, 0)
-		_ = unix.Dup3(null, unix.Stdout, 0)
+		for _, fd := range fds {
+			_ = unix.Dup3(null, fd, 0)
+		}
 		_ = unix.Close(null)
 	}
 }

@@ -39,6 +39,9 @@ type Dir struct {
 	Runner inode.Owner
 }
 
+// OpenHome opens what the job's containers see as /github/home.
+func (d Dir) OpenHome() (inode.Dir, error) { return d.Open(Temp + "/" + Home) }
+
 // Pipeline returns the directory of work that holds path, a job's workspace or
 // something in it. It returns "" if there is none.
 func Pipeline(work, path string) string {

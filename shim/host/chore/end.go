@@ -38,7 +38,7 @@ func (e Ending) Run(work workdir.Dir, outer []inode.Dir, tally *report.Tally) (s
 	if latest > e.Started { // a hand-back would make the dead job's files look new
 		swept = work.Sweep(workdir.Job{FirstContainer: e.Stopped, Overran: latest <= e.Stopped}, tally)
 	}
-	if dir, err := work.Open(workdir.Temp + "/" + workdir.Home); err == nil {
+	if dir, err := work.OpenHome(); err == nil {
 		if !e.KeepHome && latest <= e.Stopped {
 			remove.Contents(dir, tally)
 		}

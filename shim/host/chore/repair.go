@@ -26,7 +26,7 @@ func (w *worker) repair(work workdir.Dir, outer []inode.Dir) {
 	}
 	trees := []handback.Tree{{Dir: work.Dir, To: work.Runner, BornBefore: stopped}}
 	w.eachArea(work, outer, func(area inode.Dir, _ bool) {
-		if area.Mount != work.Mount || !inode.Within(area.Path, work.Path) {
+		if !work.Covers(area) {
 			if dir, err := area.Open("."); err == nil {
 				trees = append(trees, handback.Tree{Dir: dir, To: work.Runner, BornBefore: stopped})
 			}

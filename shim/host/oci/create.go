@@ -130,7 +130,7 @@ func (r *handler) openWork(rec record, neighbours []record) (work *workdir.Dir, 
 
 // claimHome gives GitHub's HOME to the container's user, who may be unable to take it.
 func claimHome(work workdir.Dir, spec *specs.Spec, rec record, tally *report.Tally) {
-	dir, err := work.Open(workdir.Temp + "/" + workdir.Home)
+	dir, err := work.OpenHome()
 	if err != nil {
 		return
 	}

@@ -111,7 +111,7 @@ func (r *handler) openOutermost(paths []string) (dirs []inode.Dir) {
 		if err != nil {
 			continue // gone, or swapped for a link
 		}
-		if slices.ContainsFunc(dirs, func(outer inode.Dir) bool { return outer.Mount == dir.Mount && inode.Within(path, outer.Path) }) {
+		if slices.ContainsFunc(dirs, func(outer inode.Dir) bool { return outer.Covers(dir) }) {
 			dir.Close()
 		} else {
 			dirs = append(dirs, dir)

@@ -27,9 +27,7 @@ func parseHead(args []string, verb string) (launch, bool) {
 	if len(args) <= headLength || args[0] != verb || args[1] != "--name" || args[3] != "--label" {
 		return launch{}, false
 	}
-	label := args[4]
-	ok := len(label) == 6 && strings.Trim(label, "0123456789abcdef") == ""
-	return launch{name: args[2], head: args[:headLength]}, ok && !strings.ContainsAny(args[2], "/\x00")
+	return launch{name: args[2], head: args[:headLength]}, isHex(args[4], 6) && !strings.ContainsAny(args[2], "/\x00")
 }
 
 // parseCreate recognises a job container. The workflow's options, which can be
@@ -116,4 +114,8 @@ func parseRemove(args []string) (id string, ok bool) {
 	return args[2], isContainerID(args[2])
 }
 
-func isContainerID(s string) bool { return len(s) == 64 && strings.Trim(s, "0123456789abcdef") == "" }
+func isContainerID(s string) bool { return isHex(s, 64) }
+
+func isHex(s string, length int) bool {
+	return len(s) == length && strings.Trim(s, "0123456789abcdef") == ""
+}
