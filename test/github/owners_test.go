@@ -84,19 +84,20 @@ func letRead(t *testing.T, path, attr string) {
 }
 
 // allButUID describes the mode, group and ACLs of each name in dir.
-func allButUID(dir string, names []string) (text string) {
+func allButUID(dir string, names []string) (lines []string) {
 	for _, name := range names {
 		var st unix.Stat_t
 		err := unix.Lstat(dir+"/"+name, &st)
-		text += fmt.Sprintf("\n%s: mode %o, group %d, error %v", name, st.Mode, st.Gid, err)
+		text := fmt.Sprintf("%s: mode %o, group %d, error %v", name, st.Mode, st.Gid, err)
 		for _, attr := range []string{accessACL, defaultACL} {
 			value := make([]byte, 256)
 			if n, err := unix.Lgetxattr(dir+"/"+name, attr, value); err == nil {
 				text += fmt.Sprintf(", %s %x", attr, value[:n])
 			}
 		}
+		lines = append(lines, text)
 	}
-	return text
+	return lines
 }
 
 // furnish fills a workspace with the runner's entries of many modes, groups and ACLs, and returns their names.
@@ -111,10 +112,13 @@ func furnish(t *testing.T, r *lab.Runner) (workspace string, names []string) {
 	return workspace, append(lab.List(t, workspace), ".")
 }
 
-func wantSameButUID(t *testing.T, when, got, want string) {
+func wantSameButUID(t *testing.T, when string, got, want []string) {
 	t.Helper()
-	if got != want {
-		t.Errorf("%s:%s\nwant:%s", when, got, want)
+	for i, shown := 0, 0; i < len(want) && shown < 10; i++ {
+		if got[i] != want[i] {
+			t.Errorf("%s:\n got %s\nwant %s", when, got[i], want[i])
+			shown++
+		}
 	}
 }
 
@@ -238,26 +242,31 @@ func TestWorkspaceComesBackFromAThirdUserBesideAContainer(t *testing.T) {
 
 func TestWorkspaceComesBackFromAThirdUserAfterAnOutage(t *testing.T) {
 	t.Parallel()
-	e := lab.NewEngine(t, lab.EngineOptions{})
-	r := install(t, lab.NewRunner(t, e))
-	furnish(t, r)
-	for name, cure := range map[string]func(){
-		"the watcher": func() {},
-		"repair":      func() { ctl(t, r, 0, "repair", r.Dir) },
-		"uninstall":   func() { ctl(t, r, 0, "uninstall", "github", r.Dir) },
+	endWithoutEngine := func(_ *testing.T, _ *lab.Runner, j *lab.Job) { _ = j.End() } // The runner cannot remove its container.
+	for name, c := range map[string]struct {
+		end  func(*testing.T, *lab.Runner, *lab.Job)
+		cure []string
+	}{
+		"by the watcher": {endWithoutEngine, nil},
+		"by repair":      {killService, []string{"repair"}},
+		"by uninstall":   {killService, []string{"uninstall", "github"}},
 	} {
-		j := install(t, r).StartJob(asUser(r, third))
-		j.Must("touch key")
-		e.Kill()
-		if name == "the watcher" {
-			_ = j.End() // The runner cannot remove its container.
-		} else {
-			killService(t, r, j)
-		}
-		e.Restart()
-		r.AwaitCleanUp()
-		cure()
-		equal(t, "owners after "+name, ownersIn(t, j.Workspace, ".", "key", "private"), "1001 1001 1001")
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := install(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
+			workspace, _ := furnish(t, r)
+			j := r.StartJob(asUser(r, third))
+			j.Must("touch key")
+			r.Engine.Container("--network=none", "--restart=always", "-v", workspace+":/src", busybox(r), "sleep", "1d")
+			r.Engine.Kill()
+			c.end(t, r, j)
+			r.Engine.Restart()
+			r.AwaitCleanUp()
+			if c.cure != nil {
+				t.Log(r.Run(lab.Ctl(t), append(c.cure, r.Dir)...))
+			}
+			equal(t, "owners", ownersIn(t, workspace, ".", "key", "private"), "1001 1001 1001")
+		})
 	}
 }
 

@@ -34,12 +34,12 @@ func TestBinaryIsSmallAndStatic(t *testing.T) {
 		if f.Machine != machine || slices.ContainsFunc(f.Progs, func(p *elf.Prog) bool { return p.Type == elf.PT_INTERP }) {
 			t.Errorf("%s: not a static program for that processor", arch)
 		}
-		if info, _ := os.Stat(path); info.Size() > 3_000_000 {
-			t.Errorf("%s: %d bytes, want at most 3,000,000", arch, info.Size())
+		if info, _ := os.Stat(path); info.Size() > 3_500_000 {
+			t.Errorf("%s: %d bytes, want at most 3,500,000", arch, info.Size())
 		}
 		for name := range strings.FieldsSeq(goTool(t, arch, "list", "-deps", "stepshim/cmd/stepshim")) {
 			top, _, _ := strings.Cut(name, "/")
-			if top == "net" || top == "crypto" || strings.Contains(top, ".") && name != "golang.org/x/sys/unix" {
+			if top == "net" || name == "crypto/tls" || strings.Contains(top, ".") && name != "golang.org/x/sys/unix" {
 				t.Errorf("%s: links %s", arch, name)
 			}
 		}

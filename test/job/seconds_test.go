@@ -27,14 +27,17 @@ func firstProcessStart(r *rig, container string) time.Time {
 // There, a file made just after its container started looks older than the container.
 func TestSweepSparesTheCurrentJobWhereTimesAreWholeSeconds(t *testing.T) {
 	r := newRig(t, lab.Busybox)
+	// The container's first process writes the files. On a busy machine, a step would come seconds later.
+	r.extend("", lab.File{Path: "/usr/local/bin/tail", Mode: 0o755, Content: `#!/bin/sh -e
+		echo home >~/.npmrc; echo temp >/__w/_temp/note; echo ready; exec /bin/tail "$@"`})
 	runner := r.runner()
 	lab.MoveToDisk(t, runner.Work, lab.DiskTimes{WholeSeconds: true})
 	for jobs, lookedOlder := 0, 0; lookedOlder < 2; jobs++ {
 		if jobs == 50 {
-			t.Fatal("too few steps ran in the second in which their container started")
+			t.Fatal("too few files were made in the second in which their container started")
 		}
 		j := runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped})
-		r.quiet(unwrapped(j, `echo home >~/.npmrc; echo temp >"$RUNNER_TEMP/note"`))
+		r.e.Start("logs", "--follow", j.Container).WaitLine("ready")
 		stamp := time.Unix(0, lab.Snapshot(t, runner.Temp)["_github_home/.npmrc"].Ctime)
 		if stamp.Before(firstProcessStart(r, j.Container)) {
 			lookedOlder++

@@ -1,7 +1,9 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -168,6 +170,28 @@ func TestJobEndsBesideAMountThatNeverAnswers(t *testing.T) {
 		w.end(j)
 		if !giveUp.Stop() {
 			t.Errorf("the job ended only when the mount was cut off, after %v", limit)
+		}
+	})
+}
+
+// The runner's wipe fails on the prompt in silence: https://github.com/anthropics/claude-code-action/issues/1287.
+func TestNextJobSeesNoPromptWhereTheWipeRuns(t *testing.T) {
+	const leave = `cd "$RUNNER_TEMP"; umask 022; mkdir open; mkdir -m 700 shut; touch open/a.prompt shut/b.prompt c.prompt ~/d.prompt`
+	allWays.each(t, func(t *testing.T, w way) {
+		for ending, end := range map[string]func(*lab.Job){
+			"it ended":              func(j *lab.Job) { check(t, j.End()) },
+			"Ctrl-C":                (*lab.Job).Interrupt,
+			"its worker was killed": (*lab.Job).KillWorker,
+		} {
+			for _, shell := range slices.Compact([]string{w.shell, ""}) { // An action's steps pass by the workflow's shell.
+				j := w.StartJob(lab.JobOptions{Image: w.image, Shell: w.shell})
+				j.Must("true")
+				j.Start(lab.Step{Run: leave, Shell: cmp.Or(shell, "sh")}).Must()
+				end(j)
+				j = w.StartJob(lab.JobOptions{Repo: "acme/other", Image: w.image, Shell: w.shell})
+				equal(t, fmt.Sprintf("found after %s, with the shell %q", ending, shell), j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+				check(t, j.End())
+			}
 		}
 	})
 }
