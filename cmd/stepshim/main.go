@@ -1,6 +1,6 @@
 // Stepshim is an init and docker exec wrapper for CI jobs. It resets the umask,
 // gives each job its own HOME, and hands the job's outputs back to the runner.
-// Package stepshim/shim/lifecycle/inside states the contract.
+// Package stepshim/shim/job/inside states the contract.
 //
 // Naming memory mappings and watching the CPU quota would cost every step time.
 //

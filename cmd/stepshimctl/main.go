@@ -1,5 +1,5 @@
 // Stepshimctl is the host side of stepshim. Under other names it stands in for
-// docker, docker-compose and runc.
+// docker and runc.
 //
 // Naming memory mappings and watching the CPU quota would cost every call of those time.
 //
@@ -11,7 +11,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"stepshim/shim/operator/cli"
+	"stepshim/shim/commands/cli"
 	"stepshim/shim/ways/client"
 	"stepshim/shim/ways/hostjob"
 	"stepshim/shim/ways/oci"
@@ -20,14 +20,12 @@ import (
 
 func main() {
 	run := cli.Main
-	switch name := filepath.Base(os.Args[0]); name {
-	case client.Docker, client.Compose:
-		standIn := hostjob.Client
-		if wrapper.IsInstalled() {
-			standIn = wrapper.Client
-		}
-		run = func(args []string) int { return standIn(name, args) }
-	case oci.Program:
+	switch name := filepath.Base(os.Args[0]); {
+	case name == client.Docker && wrapper.IsInstalled():
+		run = wrapper.Client
+	case name == client.Docker:
+		run = hostjob.Client
+	case name == oci.Program:
 		run = oci.Main
 	}
 	os.Exit(run(os.Args[1:]))

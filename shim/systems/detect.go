@@ -6,7 +6,8 @@ import (
 	"path/filepath"
 	"strings"
 
-	"stepshim/shim/decide"
+	"stepshim/shim/job"
+	"stepshim/shim/job/inside"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/inode"
@@ -16,33 +17,27 @@ import (
 
 // Layout is what the runner shares with this container.
 type Layout struct {
-	Kind Kind
-	// Workspace is where the job's sources are, or "".
-	Workspace string
+	inside.Layout
 	// Trees are the directories that the CI system defines as the job's.
-	// Guesses are those that nothing names, and that may hold others' files too.
+	// Guesses are those that nothing names, or that others may write to as well.
 	Trees, Guesses []string
 	// Sources are the directories of the workspace that are mounted a second time.
-	Sources []string
-	// Unclaimed are the mounts of a user's that a guess has left out.
-	Unclaimed []string
-	Runner    decide.Candidate
-
+	Sources    []string
 	Repository string
-	RestartID  string
 }
 
 // Detect looks at the mounts and at env. If the container is shared with other
 // jobs, a guess goes no further up than the working directory. storage lists the
 // places of homes and caches, which are no trees.
 func Detect(env process.Env, cwd string, shared bool, storage ...string) Layout {
-	l := Layout{Runner: decide.Runner()}
+	var l Layout
+	l.Runner = container.FindRunner()
 	if !container.Isolated() {
 		return l
 	}
 	for _, s := range systems {
 		if _, mounted := statMounted(s.mount); s.workspace != "" && (mounted || env.Get(s.variable) != "") {
-			l = s.layout(expander(env, cwd), cwd)
+			l = s.layout(env, cwd)
 			break
 		}
 	}
@@ -50,8 +45,8 @@ func Detect(env process.Env, cwd string, shared bool, storage ...string) Layout 
 		l.guess(cwd, shared, append(storage, env.Get("HOME"), github.ContainerHome))
 	}
 	// A script that imitates the runner mounts a HOME there, and expects it back.
-	if owner, mounted := ownerOf(github.ContainerHome); mounted && l.Kind == Other {
-		l.Guesses, l.Runner = append(l.Guesses, github.ContainerHome), decide.Runner(l.Runner, owner)
+	if owner, mounted := ownerOf(github.ContainerHome); mounted && l.Role == "" {
+		l.Guesses, l.Runner = append(l.Guesses, github.ContainerHome), container.FindRunner(l.Runner, owner)
 	}
 	return l
 }
@@ -74,44 +69,47 @@ func expander(env process.Env, cwd string) func(string) string {
 	}
 }
 
-func (s system) layout(expand func(string) string, cwd string) Layout {
-	l := Layout{Kind: s.kind, Repository: expand(s.repository), RestartID: expand(s.restartID)}
-	var candidates []decide.Candidate
+func (s system) layout(env process.Env, cwd string) (l Layout) {
+	expand := expander(env, cwd)
+	l.Role, l.Repository, l.RestartID = s.role, expand(s.repository), expand(s.restartID)
+	var candidates []container.Candidate
 	for _, pattern := range s.runnerOwns {
 		if candidate, ok := ownerOf(expand(pattern)); ok {
 			candidates = append(candidates, candidate)
 		}
 	}
-	l.Runner = decide.Runner(candidates...)
-	paths := []string{expand(s.workspace)}
-	if s.kind == GitHubJob { // PID 1 has no variables, and starts in the workspace
-		l.Workspace = filepath.Clean(cmp.Or(paths[0], cwd))
-		paths = github.Trees(github.ContainerWork, l.Workspace)
-	} else if _, ok := statMounted(paths[0]); ok {
-		l.Workspace = filepath.Clean(paths[0])
-	}
-	for _, pattern := range s.trees {
-		paths = append(paths, expand(pattern))
+	l.Runner = container.FindRunner(candidates...)
+	trees := s.treesIn(env, cwd)
+	if s.role == job.JobContainer { // PID 1 has no variables, and starts in the workspace
+		l.Workspace = filepath.Clean(cmp.Or(trees[0], cwd))
+		trees = github.Trees(github.ContainerWork, l.Workspace)
+	} else if _, ok := statMounted(trees[0]); ok {
+		l.Workspace = filepath.Clean(trees[0])
 	}
 	for _, pattern := range s.tools {
-		if tools, ok := statMounted(expand(pattern)); ok && tools.Owner.UID == l.Runner.UID {
-			paths = append(paths, expand(pattern))
+		if tools, ok := statMounted(expand(pattern)); ok && inode.Within(expand(pattern), github.ContainerWork) {
+			trees = append(trees, expand(pattern))
+		} else if ok && tools.Owner.UID == l.Runner.UID {
+			l.Guesses = append(l.Guesses, filepath.Clean(expand(pattern)))
 		}
 	}
-	for _, path := range paths {
-		if _, ok := statMounted(path); ok {
+	for _, path := range trees {
+		if _, ok := statMounted(path); ok && !s.cleansAsRoot(env) {
 			l.Trees = append(l.Trees, filepath.Clean(path))
 		}
+	}
+	if s.role != "" {
+		l.Home, l.Loan, l.CommandFiles = github.ContainerHome, github.Loan(s.role, l.Trees), github.CommandFiles(env)
 	}
 	return l
 }
 
-func ownerOf(path string) (decide.Candidate, bool) {
+func ownerOf(path string) (container.Candidate, bool) {
 	dir, ok := statMounted(path)
 	if !ok {
-		return decide.Runner(), false
+		return container.FindRunner(), false
 	}
-	return decide.Candidate{Owner: dir.Owner, Unfit: container.CheckOwnerIn(dir, dir.Owner)}, true
+	return container.Candidate{Owner: dir.Owner, Unfit: container.CheckOwnerIn(dir, dir.Owner)}, true
 }
 
 // statMounted describes path if it is a directory on another mount than the root.

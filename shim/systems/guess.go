@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"stepshim/shim/decide"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 )
@@ -15,16 +14,16 @@ import (
 // that holds the working directory, or else the only one. Other mounts count if
 // they lie in it on the host.
 func (l *Layout) guess(cwd string, shared bool, notTrees []string) {
-	var mounts []decide.Mount
+	var mounts []Mount
 	if !shared && container.Inside() {
 		mounts = writableMounts(notTrees)
 	}
 	l.Workspace = mountHolding(cwd, shared)
-	only, _ := decide.OnlyMount(mounts) // the command is not known to work there
+	only, _ := OnlyMount(mounts) // the command is not known to work there
 	top := cmp.Or(l.Workspace, only.Point)
 	owner, mounted := ownerOf(top)
 	if mounted {
-		l.Guesses, l.Runner = []string{top}, decide.Runner(l.Runner, owner)
+		l.Guesses, l.Runner = []string{top}, container.FindRunner(l.Runner, owner)
 	}
 	workspace := onHost(top)
 	for _, m := range mounts {
@@ -53,14 +52,14 @@ func mountHolding(dir string, shared bool) string {
 	return dir
 }
 
-func onHost(path string) decide.Mount {
+func onHost(path string) Mount {
 	f, _ := statMounted(path)
 	m := container.MountOf(f)
-	return decide.Mount{Point: path, Source: filepath.Join(m.Source, strings.TrimPrefix(path, m.Point)), Device: m.Device}
+	return Mount{Point: path, Source: filepath.Join(m.Source, strings.TrimPrefix(path, m.Point)), Device: m.Device}
 }
 
 // writableMounts leaves out those of the kernel, and those at or in the paths of skip.
-func writableMounts(skip []string) (mounts []decide.Mount) {
+func writableMounts(skip []string) (mounts []Mount) {
 	skip = append(slices.Clone(skip), "/proc", "/sys", "/dev")
 	for _, m := range container.Mounts() {
 		skipped := slices.ContainsFunc(skip, func(dir string) bool { return len(dir) > 1 && inode.Within(m.Point, dir) })
@@ -68,7 +67,7 @@ func writableMounts(skip []string) (mounts []decide.Mount) {
 			continue
 		}
 		if owner, ok := ownerOf(m.Point); ok {
-			mounts = append(mounts, decide.Mount{Point: m.Point, Source: m.Source, Device: m.Device, OfUser: owner.Unfit == nil})
+			mounts = append(mounts, Mount{Point: m.Point, Source: m.Source, Device: m.Device, OfUser: owner.Unfit == nil})
 		}
 	}
 	return mounts

@@ -6,26 +6,16 @@ import (
 	"cmp"
 	"strings"
 
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/systems/github"
-)
-
-// Kind tells GitHub's containers, which come with a HOME, from all others.
-type Kind int
-
-// The kinds of container.
-const (
-	Other Kind = iota
-	// GitHubJob has the mounts of a job container.
-	GitHubJob
-	// GitHubAction has those of a Docker action.
-	GitHubAction
 )
 
 // A system is what one CI system's containers look like. Its paths may hold
 // ${VARIABLES}, and count only where those are set and the path is on a mount.
 type system struct {
-	kind Kind
+	// role is set for GitHub's containers, which come with a HOME.
+	role job.Role
 	// It is recognised by a mount, or else by a variable.
 	mount, variable string
 	// startsWith, if set, is how the system's own command for a job container begins.
@@ -42,6 +32,21 @@ type system struct {
 	repository string
 	// restartID names the job, where its container is started more than once.
 	restartID string
+	// The system cleans up as root, and needs nothing handed back, where the variable
+	// rootIf is set and rootUnless is not.
+	rootIf, rootUnless string
+}
+
+func (s system) cleansAsRoot(env process.Env) bool {
+	return s.rootIf != "" && env.Get(s.rootIf) != "" && env.Get(s.rootUnless) == ""
+}
+
+// treesIn returns the workspace, and then the other trees. One whose variable is unset is "".
+func (s system) treesIn(env process.Env, cwd string) (paths []string) {
+	for _, pattern := range append([]string{s.workspace}, s.trees...) {
+		paths = append(paths, expander(env, cwd)(pattern))
+	}
+	return paths
 }
 
 func variable(name string) string { return "${" + name + "}" }
@@ -49,14 +54,14 @@ func variable(name string) string { return "${" + name + "}" }
 // The first match wins.
 var systems = []system{
 	{
-		kind: GitHubJob, mount: github.ContainerWork + "/" + github.Temp,
+		role: job.JobContainer, mount: github.ContainerWork + "/" + github.Temp,
 		workspace:  variable(github.WorkspaceVariable),
 		tools:      []string{github.ContainerTools, variable(github.ToolsVariable)},
 		runnerOwns: []string{github.ContainerWork, github.ContainerWork + "/" + github.Temp, github.ContainerWorkflow},
 		repository: variable(github.RepositoryVariable),
 	},
 	{
-		kind: GitHubAction, mount: github.ActionWorkspace,
+		role: job.Action, mount: github.ActionWorkspace,
 		workspace:  github.ActionWorkspace,
 		trees:      []string{github.ActionTemp, github.ActionCommands, github.ContainerWorkflow},
 		runnerOwns: []string{github.ContainerWorkflow, github.ActionCommands, github.ActionWorkspace},
@@ -71,7 +76,10 @@ var systems = []system{
 	},
 	{variable: github.ToolsVariable, startsWith: github.IdleCommand},     // act's job container
 	{variable: github.ToolsVariable, startsWith: []string{"/bin/sleep"}}, // Gitea's
-	{ // GitLab clones as root, and starts the container again for after_script
+	{
+		// GitLab's Docker and Kubernetes executors clone as root, and the first starts the container
+		// again for after_script. See https://docs.gitlab.com/ci/variables/predefined_variables/.
+		rootIf: "CI_BUILDS_DIR", rootUnless: "CI_SHARED_ENVIRONMENT",
 		variable: "CI_PROJECT_DIR", startsWith: []string{"sh", "-c", "if [ -x "},
 		workspace:  "${CI_PROJECT_DIR}",
 		trees:      []string{"${CI_PROJECT_DIR}.tmp"},
@@ -103,14 +111,21 @@ func JobTrees(env process.Env, args []string, cwd string) (paths []string) {
 		if env.Get(s.variable) == "" || !s.started(args) {
 			continue
 		}
-		expand := expander(env, cwd)
-		paths = []string{cmp.Or(expand(s.workspace), cwd)}
-		for _, pattern := range s.trees {
-			paths = append(paths, expand(pattern))
-		}
+		paths = s.treesIn(env, cwd)
+		paths[0] = cmp.Or(paths[0], cwd)
 		return paths
 	}
 	return nil
+}
+
+// CleanedAsRoot returns the directories of a container that its CI system cleans as root.
+func CleanedAsRoot(env process.Env) (paths []string) {
+	for _, s := range systems {
+		if env.Get(s.variable) != "" && s.cleansAsRoot(env) {
+			paths = append(paths, s.treesIn(env, "")...)
+		}
+	}
+	return paths
 }
 
 // started reports whether args hold the system's command. An image's ENTRYPOINT may
@@ -121,24 +136,4 @@ func (s system) started(args []string) bool {
 		command += "\x00"
 	}
 	return s.startsWith != nil && strings.Contains(line, command)
-}
-
-// identities gives, for each CI system, the variables that name the repository, the run
-// and the job. None holds a URL, which could have a password in it.
-var identities = [][3]string{
-	{github.RepositoryVariable, github.RunVariable, github.JobVariable},
-	{"CI_PROJECT_PATH", "CI_PIPELINE_ID", "CI_JOB_NAME"},
-	{"BUILDKITE_PIPELINE_SLUG", "BUILDKITE_BUILD_NUMBER", "BUILDKITE_LABEL"},
-	{"BUILD_REPOSITORY_NAME", "BUILD_BUILDID", "AGENT_JOBNAME"},
-	{"JOB_NAME", "BUILD_NUMBER", "STAGE_NAME"},
-}
-
-// Identity returns the repository, run and job that env names, or "" for each.
-func Identity(env process.Env) (repository, run, job string) {
-	for _, names := range identities {
-		if env.Get(names[0]) != "" {
-			return env.Get(names[0]), env.Get(names[1]), env.Get(names[2])
-		}
-	}
-	return "", "", ""
 }

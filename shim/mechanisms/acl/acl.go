@@ -26,10 +26,9 @@ func Set(f *inode.File, mode uint32, uids ...uint32) error {
 		acl = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint32(acl, tag|permissions&7<<16), id)
 	}
 	add(tagOwner, mode>>6, noID)
-	for len(uids) > 0 { // each once and in order; slices.Sort would add 12 KB to the shim
-		lowest := slices.Min(uids)
-		add(tagUser, mode>>6, lowest)
-		uids = slices.DeleteFunc(uids, func(uid uint32) bool { return uid == lowest })
+	slices.Sort(uids)
+	for _, uid := range slices.Compact(uids) {
+		add(tagUser, mode>>6, uid)
 	}
 	add(tagGroup, mode>>3, noID)
 	add(tagMask, mode>>6|mode>>3, noID)
@@ -60,14 +59,6 @@ func Writers(f inode.File) (uids []uint32) {
 	return uids
 }
 
-// KeepOwner lets the owner of f go on writing to it once it is another's. It leaves
-// an entry that has an ACL already, and does nothing where there are none.
-func KeepOwner(f *inode.File) {
-	if mayWrite := f.Perm()&0o200 != 0; mayWrite && (f.IsDir() || f.Type() == unix.S_IFREG) && len(read(*f)) == 0 {
-		_ = Set(f, f.Perm(), f.Owner.UID)
-	}
-}
-
 // Forget removes an ACL that names only uid, who is about to own f again, and gives
 // the group its bits back. It costs nothing for an entry whose mode rules one out.
 func Forget(f *inode.File, uid uint32) error {
@@ -82,6 +73,5 @@ func Forget(f *inode.File, uid uint32) error {
 	if err := Remove(*f); err != nil {
 		return err
 	}
-	madeExecutable := f.Perm() & (f.Perm() >> 3) & 1 // chmod +x reaches the mask and not the group
-	return f.Chmod(f.Perm()&^0o070 | (uint32(acl[group+2])|madeExecutable)<<3&f.Perm())
+	return f.Chmod(f.Perm()&^0o070 | uint32(acl[group+2])<<3&f.Perm())
 }

@@ -93,7 +93,7 @@ func survey(base inode.Dir) (files, modified int64, complete bool) {
 	)
 	future := inode.Now().Add(futureMargin)
 	walk.Walk(base, walk.Visitor{
-		Dir: func(walk.Place, *inode.File) error { return nil },
+		Dir: func(walk.Location, *inode.File) error { return nil },
 		File: func(e *walk.Entry) error {
 			info, err := e.Stat()
 			mu.Lock()
@@ -105,7 +105,7 @@ func survey(base inode.Dir) (files, modified int64, complete bool) {
 			}
 			return err
 		},
-		Fail: func(walk.Place, error) { failed.Store(true) },
+		Fail: func(walk.Location, error) { failed.Store(true) },
 	})
 	for _, born := range unstamped {
 		if born <= extracted || files == 0 {

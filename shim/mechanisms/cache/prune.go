@@ -76,14 +76,14 @@ func measure(dir inode.Dir, seen *atomic.Int64, tally *report.Tally) int64 {
 	const blockSize = 512
 	var total atomic.Int64
 	walk.Walk(dir, walk.Visitor{
-		Dir: func(_ walk.Place, d *inode.File) error { total.Add(int64(d.Blocks) * blockSize); return nil },
+		Dir: func(_ walk.Location, d *inode.File) error { total.Add(int64(d.Blocks) * blockSize); return nil },
 		File: func(e *walk.Entry) error {
 			info, err := e.Stat()
 			seen.Add(1)
 			total.Add(int64(info.Blocks) * blockSize / int64(max(info.Links, 1)))
 			return err
 		},
-		Fail: func(p walk.Place, err error) { tally.Add("measure", p.Path, err) },
+		Fail: func(p walk.Location, err error) { tally.Add("measure", p.Path, err) },
 	})
 	return total.Load()
 }

@@ -17,7 +17,8 @@ type Step struct {
 	Dirs []string
 	// Text is its command line, its script and the paths that it is given.
 	Text string
-	// Restores says that it is about to fill those paths from elsewhere.
+	// Paths are those of a step that saves or restores a cache, and Restores says which it does.
+	Paths    string
 	Restores bool
 }
 

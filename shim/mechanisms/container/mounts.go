@@ -20,18 +20,20 @@ type Mount struct {
 }
 
 // Mounts lists this process's mounts, as they were at the first call.
-var Mounts = sync.OnceValue(func() (mounts []Mount) {
+var Mounts = sync.OnceValue(currentMounts)
+
+func currentMounts() (mounts []Mount) {
 	table, _ := inode.ReadFile("/proc/self/mountinfo")
 	for line := range strings.Lines(string(table)) {
 		own, ofFilesystem, _ := strings.Cut(line, " - ")
 		if f := strings.Fields(own); len(f) > 5 {
 			id, _ := strconv.ParseUint(f[0], 10, 64)
 			filesystem, _, _ := strings.Cut(ofFilesystem, " ")
-			mounts = append(mounts, Mount{id, f[2], unescape(f[3]), unescape(f[4]), strings.Split(f[5], ","), filesystem})
+			mounts = append(mounts, Mount{id, f[2], unescaper.Replace(f[3]), unescaper.Replace(f[4]), strings.Split(f[5], ","), filesystem})
 		}
 	}
 	return mounts
-})
+}
 
 // MountOf returns the mount that holds f.
 func MountOf(f inode.File) Mount {
@@ -47,21 +49,22 @@ func MountOf(f inode.File) Mount {
 func (m Mount) Has(option string) bool { return slices.Contains(m.Options, option) }
 
 // SourceAsListed returns Source with the kernel's escapes.
-func (m Mount) SourceAsListed() string {
-	path := m.Source
-	for _, e := range escapes {
-		path = strings.ReplaceAll(path, e.plain, e.listed)
-	}
-	return path
-}
+func (m Mount) SourceAsListed() string { return escaper.Replace(m.Source) }
 
-// The backslash is escaped first, and restored last. A strings.Replacer would need no
-// order, but adds 20 KB to the shim.
-var escapes = []struct{ plain, listed string }{{`\`, `\134`}, {" ", `\040`}, {"\t", `\011`}, {"\n", `\012`}}
+var (
+	escaper   = strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`)
+	unescaper = strings.NewReplacer(`\134`, `\`, `\040`, " ", `\011`, "\t", `\012`, "\n")
+)
 
-func unescape(path string) string {
-	for _, e := range slices.Backward(escapes) {
-		path = strings.ReplaceAll(path, e.listed, e.plain)
+// ResolverNear returns a function that frees a path of links, for paths that somebody
+// else chose. It does not enter a network or FUSE mount unless that holds near, since
+// such a mount may never answer. From there on it takes a path as it is written.
+func ResolverNear(near string) func(path string) string {
+	var distant []string
+	for _, m := range currentMounts() {
+		if !inode.IsLocalType(m.Filesystem) && !inode.Within(near, m.Point) {
+			distant = append(distant, m.Point)
+		}
 	}
-	return path
+	return func(path string) string { return inode.Resolved(path, distant...) }
 }

@@ -1,4 +1,7 @@
 // Package engine is the host tool's way to the Docker engine.
+//
+// Each request has a deadline. Once the engine has missed one, the connection is given
+// up and all later requests fail at once, so a caller loses that time only once.
 package engine
 
 import (
@@ -6,40 +9,66 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strings"
 	"time"
 
-	cerrdefs "github.com/containerd/errdefs"
-	"github.com/moby/moby/api/pkg/stdcopy"
-	"github.com/moby/moby/api/types/container"
+	"github.com/moby/moby/api/types/system"
 	"github.com/moby/moby/client"
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/report"
 )
 
-// Engine is a connection to a Docker engine.
-type Engine struct{ *client.Client }
+// patience is how long the engine may take to answer. A job can wait for one clean-up
+// to run out of it, and then do so itself, within half a minute.
+const patience = 12 * time.Second
+
+// Engine is a connection to a Docker engine. Its requests are made through [Ask].
+type Engine struct {
+	*client.Client
+	ctx    context.Context
+	giveUp context.CancelCauseFunc
+}
+
+// Ask makes one request of e, with its deadline.
+func Ask[Answer any](e Engine, request func(context.Context) (Answer, error)) (Answer, error) {
+	defer time.AfterFunc(patience, func() { e.giveUp(report.ErrNoAnswer) }).Stop()
+	answer, err := request(e.ctx)
+	if err != nil {
+		err = cmp.Or(context.Cause(e.ctx), err)
+	}
+	return answer, err
+}
+
+// About is [Ask] for a request about one object, such as e.ContainerStart.
+func About[Options, Answer any](e Engine, request func(context.Context, string, Options) (Answer, error), id string, options Options) (Answer, error) {
+	return Ask(e, func(ctx context.Context) (Answer, error) { return request(ctx, id, options) })
+}
 
 // Connect reaches the engine at host, or with "" at $DOCKER_HOST or the default
 // socket. Its error names the socket and the cure.
-func Connect(ctx context.Context, host string) (Engine, error) {
+func Connect(host string) (Engine, error) {
 	host = strings.TrimSpace(cmp.Or(host, os.Getenv(client.EnvOverrideHost), client.DefaultDockerHost)) // as the docker client does
 	options := []client.Opt{client.WithHost(host)}
-	if !strings.HasPrefix(host, "unix://") { // a step may set these for some other engine
+	if strings.HasPrefix(host, "ssh://") {
+		return Engine{}, fmt.Errorf("reach Docker at %s: it is on another machine; use an engine on this one", host)
+	} else if !strings.HasPrefix(host, "unix://") { // a step may set these for some other engine
 		options = append([]client.Opt{client.WithTLSClientConfigFromEnv()}, options...)
 	}
 	c, err := client.New(options...)
 	if err != nil {
 		return Engine{}, fmt.Errorf("reach Docker at %s: %w; check DOCKER_HOST", host, err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Second)
-	defer cancel()
-	e := Engine{c}
-	if _, err := c.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true}); err != nil {
+	e := Engine{Client: c}
+	e.ctx, e.giveUp = context.WithCancelCause(context.Background())
+	_, err = Ask(e, func(ctx context.Context) (client.PingResult, error) {
+		return c.Ping(ctx, client.PingOptions{NegotiateAPIVersion: true})
+	})
+	if errors.Is(err, report.ErrNoAnswer) {
+		return Engine{}, fmt.Errorf("reach Docker at %s: %w; %s", c.DaemonHost(), err, report.ErrNoAnswer.Cure)
+	} else if err != nil {
 		return Engine{}, fmt.Errorf("reach Docker at %s: %s", c.DaemonHost(), e.explain(err))
 	}
 	return e, nil
@@ -67,62 +96,8 @@ func (e Engine) explain(err error) string {
 	return "nothing answers; " + start
 }
 
-// Exec runs a command as root in a container, and returns its exit status.
-func (e Engine) Exec(ctx context.Context, id string, command []string, out io.Writer, env ...string) (int, error) {
-	created, err := e.ExecCreate(ctx, id, client.ExecCreateOptions{User: "0:0", Cmd: command, Env: env, AttachStdout: true, AttachStderr: true})
-	if err != nil {
-		return 0, err
-	}
-	stream, err := e.ExecAttach(ctx, created.ID, client.ExecAttachOptions{})
-	if err != nil {
-		return 0, err
-	}
-	defer stream.Close()
-	if _, err := stdcopy.StdCopy(out, out, stream.Reader); err != nil {
-		return 0, err
-	}
-	state, err := e.ExecInspect(ctx, created.ID, client.ExecInspectOptions{})
-	return state.ExitCode, err
-}
-
-// Remove kills and removes a container, and returns once it has stopped. One
-// that is already gone is no error.
-func (e Engine) Remove(ctx context.Context, id string) error {
-	_, err := e.ContainerRemove(ctx, id, client.ContainerRemoveOptions{Force: true})
-	if cerrdefs.IsConflict(err) { // someone else is removing it
-		wait := e.ContainerWait(ctx, id, client.ContainerWaitOptions{})
-		select {
-		case <-wait.Result:
-			return nil
-		case err = <-wait.Error:
-		}
-	}
-	if cerrdefs.IsNotFound(err) {
-		return nil
-	}
-	return err
-}
-
-// Writes lists the host's directories and files that c has mounted for writing.
-// A helper has none, since it is not to be waited for.
-func Writes(c container.Summary) (paths []string) {
-	for _, m := range c.Mounts {
-		if m.RW && m.Source != "" && !IsHelper(c) {
-			paths = append(paths, inode.Resolved(m.Source))
-		}
-	}
-	return paths
-}
-
-// IsHelper reports whether c is one of stepshim's own.
-func IsHelper(c container.Summary) bool { return c.Labels[helperLabel] != "" }
-
-// Name returns what users call c.
-func Name(c container.Summary) string {
-	for _, name := range c.Names {
-		if isOwnName := strings.Count(name, "/") == 1; isOwnName { // the others are links
-			return name[1:]
-		}
-	}
-	return c.ID[:12]
+// Describe returns what the engine says of itself.
+func (e Engine) Describe() (system.Info, error) {
+	answer, err := Ask(e, func(ctx context.Context) (client.SystemInfoResult, error) { return e.Info(ctx, client.InfoOptions{}) })
+	return answer.Info, err
 }

@@ -5,15 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 	"runtime/debug"
 	"slices"
 
 	cerrdefs "github.com/containerd/errdefs"
-	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/client"
@@ -48,7 +47,7 @@ func Bind(path string, readOnly bool) mount.Mount {
 // CreateHelper creates a helper, which is removed when it exits. It has no
 // network, and only the capabilities that work on files. It runs no other program,
 // so it goes without no-new-privileges, under which Docker's snap cannot start one.
-func (e Engine) CreateHelper(ctx context.Context, h Helper) (id string, err error) {
+func (e Engine) CreateHelper(h Helper) (id string, err error) {
 	self, err := os.Executable()
 	if err != nil {
 		return "", err
@@ -68,12 +67,14 @@ func (e Engine) CreateHelper(ctx context.Context, h Helper) (id string, err erro
 			CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP"},
 		},
 	}
-	e.removeAbandonedHelpers(ctx, h.Mounts)
-	ctx = context.WithoutCancel(ctx) // the engine would go on, and only the answer names the container
-	created, err := e.ContainerCreate(ctx, options)
+	e.removeAbandonedHelpers(h.Mounts)
+	create := func(ctx context.Context) (client.ContainerCreateResult, error) {
+		return e.ContainerCreate(ctx, options)
+	}
+	created, err := Ask(e, create)
 	if cerrdefs.IsNotFound(err) {
-		if err = e.importEmptyImage(ctx); err == nil {
-			created, err = e.ContainerCreate(ctx, options)
+		if err = e.importEmptyImage(); err == nil {
+			created, err = Ask(e, create)
 		}
 	}
 	if err != nil {
@@ -94,9 +95,9 @@ func newMaker() string {
 
 // removeAbandonedHelpers removes this user's helpers whose maker has died. One that
 // is running is left to finish, unless it works where the new one is about to.
-func (e Engine) removeAbandonedHelpers(ctx context.Context, mounts []mount.Mount) {
-	list, _ := e.ContainerList(ctx, client.ContainerListOptions{All: true, Filters: client.Filters{}.Add("label", helperLabel)})
-	for _, c := range list.Items {
+func (e Engine) removeAbandonedHelpers(mounts []mount.Mount) {
+	list, _ := e.List(client.Filters{}.Add("label", helperLabel))
+	for _, c := range list {
 		var made maker
 		if json.Unmarshal([]byte(c.Labels[helperLabel]), &made) != nil || made.UID != os.Geteuid() || !made.HasExited() {
 			continue
@@ -105,7 +106,7 @@ func (e Engine) removeAbandonedHelpers(ctx context.Context, mounts []mount.Mount
 			return theirs.RW && slices.ContainsFunc(mounts, func(ours mount.Mount) bool { return !ours.ReadOnly && ours.Target == theirs.Destination })
 		})
 		if c.State != container.StateRunning || inTheWay {
-			_ = e.Remove(ctx, c.ID) // else the next call does
+			_ = e.Remove(c.ID, false) // else the next call does
 		}
 	}
 }
@@ -125,43 +126,54 @@ func libraries() (mounts []mount.Mount) {
 }
 
 // EmptyImage returns the name of an image with nothing in it, which it makes if need be.
-func (e Engine) EmptyImage(ctx context.Context) (string, error) {
-	_, err := e.ImageInspect(ctx, HelperImage)
+func (e Engine) EmptyImage() (string, error) {
+	_, err := e.InspectImage(HelperImage)
 	if cerrdefs.IsNotFound(err) {
-		err = e.importEmptyImage(ctx)
+		err = e.importEmptyImage()
 	}
 	return HelperImage, err
 }
 
-func (e Engine) importEmptyImage(ctx context.Context) error {
-	emptyTar := bytes.NewReader(make([]byte, 1024))
-	progress, err := e.ImageImport(ctx, client.ImageImportSource{Source: emptyTar, SourceName: "-"}, HelperImage, client.ImageImportOptions{})
-	if err != nil {
-		return err
-	}
-	_, err = io.Copy(io.Discard, progress)
-	return errors.Join(err, progress.Close())
+// InspectImage describes an image.
+func (e Engine) InspectImage(name string) (client.ImageInspectResult, error) {
+	return Ask(e, func(ctx context.Context) (client.ImageInspectResult, error) { return e.ImageInspect(ctx, name) })
 }
 
-// RunHelper runs a helper to its end, and returns its standard output. If ctx is
-// cancelled, the helper is removed. If this process dies, the helper still finishes.
-func (e Engine) RunHelper(ctx context.Context, h Helper, stderr io.Writer) ([]byte, error) {
-	id, err := e.CreateHelper(ctx, h)
+func (e Engine) importEmptyImage() error {
+	emptyTar := client.ImageImportSource{Source: bytes.NewReader(make([]byte, 1024)), SourceName: "-"}
+	_, err := Ask(e, func(ctx context.Context) (int64, error) {
+		progress, err := e.ImageImport(ctx, emptyTar, HelperImage, client.ImageImportOptions{})
+		if err != nil {
+			return 0, err
+		}
+		defer progress.Close()
+		return io.Copy(io.Discard, progress)
+	})
+	return err
+}
+
+// RunHelper runs a helper to its end, and returns its standard output. Ctrl-C removes
+// the helper. If this process dies, the helper still finishes.
+func (e Engine) RunHelper(h Helper, stderr io.Writer) ([]byte, error) {
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	id, err := e.CreateHelper(h)
 	if err != nil {
 		return nil, err
 	}
 	var stdout bytes.Buffer
-	stream, err := e.ContainerAttach(ctx, id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
+	stream, err := About(e, e.ContainerAttach, id, client.ContainerAttachOptions{Stream: true, Stdout: true, Stderr: true})
 	if err == nil {
 		defer stream.Close()
-		defer context.AfterFunc(ctx, stream.Close)()
-		_, err = e.ContainerStart(ctx, id, client.ContainerStartOptions{})
+		defer context.AfterFunc(interrupted, stream.Close)()
+		err = e.Start(id)
 	}
 	if err == nil {
-		_, err = stdcopy.StdCopy(&stdout, stderr, stream.Reader)
+		err = e.copyOutput(id, stream.HijackedResponse, &stdout, stderr)
 	}
-	if err = cmp.Or(context.Cause(ctx), err); err != nil {
-		return nil, errors.Join(fmt.Errorf("run a helper container: %w", err), e.Remove(context.WithoutCancel(ctx), id))
+	if err = cmp.Or(interrupted.Err(), err); err != nil {
+		_ = e.Remove(id, false) // else the next helper's maker does
+		return nil, fmt.Errorf("run a helper container: %w", err)
 	}
 	return stdout.Bytes(), nil
 }

@@ -9,6 +9,8 @@ import (
 	"os/signal"
 	"syscall"
 
+	"stepshim/shim/mechanisms/report"
+
 	"github.com/moby/moby/api/types/mount"
 )
 
@@ -25,17 +27,24 @@ type answer[Result any] struct {
 	Error  string
 }
 
-// AsRoot carries the request out with root's rights, through the engine at host if
-// need be. Mounts whose source does not exist are left out.
-func (t Task[Request, Result]) AsRoot(ctx context.Context, host string, request Request, mounts ...mount.Mount) (result Result, err error) {
+// AsRoot carries the request out with root's rights, through the engine at host if need be.
+func (t Task[Request, Result]) AsRoot(host string, request Request, mounts ...mount.Mount) (result Result, err error) {
 	if os.Geteuid() == 0 {
 		return t.Run(request)
 	}
-	e, err := Connect(ctx, host)
+	e, err := Connect(host)
 	if err != nil {
 		return result, err
 	}
 	defer e.Close()
+	return t.InHelper(e, request, mounts...)
+}
+
+// A prune can remove the helper's image, or the helper itself before it has started.
+const helperTries = 5
+
+// InHelper carries the request out in a helper. Mounts whose source does not exist are left out.
+func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mount.Mount) (result Result, err error) {
 	text, err := json.Marshal(request)
 	if err != nil {
 		return result, err
@@ -46,9 +55,12 @@ func (t Task[Request, Result]) AsRoot(ctx context.Context, host string, request 
 			helper.Mounts = append(helper.Mounts, m)
 		}
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
-	defer stop()
-	out, err := e.RunHelper(ctx, helper, os.Stderr)
+	var out []byte
+	for range helperTries {
+		if out, err = e.RunHelper(helper, os.Stderr); err == nil || errors.Is(err, report.ErrNoAnswer) || errors.Is(err, context.Canceled) {
+			break
+		}
+	}
 	var got answer[Result]
 	switch {
 	case err != nil:

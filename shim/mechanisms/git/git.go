@@ -1,12 +1,11 @@
-// Package git lets git work in a workspace that another user owns, or soon will.
-// It trusts that workspace and nothing outside it.
+// Package git lets git work in repositories that another user owns. A hand-back makes
+// every repository of a job the runner's, wherever it lies, so a job container trusts
+// them all. See https://git-scm.com/docs/git-config#Documentation/git-config.txt-safedirectory.
 package git
 
 import (
+	"bytes"
 	"errors"
-	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -15,86 +14,27 @@ import (
 	"stepshim/shim/mechanisms/process"
 )
 
-// Repositories returns what to trust in workspace. Git before 2.46 ignores the
-// wildcard, so it also names the repositories that hold cwd, and those that a
-// short search finds down to depth. A local clone asks about the .git directory.
-func Repositories(workspace, cwd string, depth int) []string {
-	found := search(workspace, depth)
-	for dir := cwd; strings.HasPrefix(dir, workspace+"/"); dir = filepath.Dir(dir) {
-		if _, err := inode.StatPath(dir + "/.git"); err == nil && !slices.Contains(found, dir) {
-			found = append(found, dir)
-		}
+// The variable behind `git -c`. Unlike GIT_CONFIG_COUNT, jobs seldom set it themselves.
+// Git takes safe.directory from it since 2.38.
+const trustVariable, trustValue = "GIT_CONFIG_PARAMETERS", "'safe.directory=*'"
+
+// TrustSetting is the entry of an environment that trusts every repository.
+const TrustSetting = trustVariable + "=" + trustValue
+
+// TrustInEnv adds [TrustSetting] to what env has.
+func TrustInEnv(env *process.Env) {
+	if old := env.Get(trustVariable); !strings.Contains(old, trustValue) {
+		env.Set(trustVariable, strings.TrimSpace(old+" "+trustValue))
 	}
-	paths := []string{workspace + "/*"}
-	for _, dir := range append(found, workspace) {
-		paths = append(paths, dir, dir+"/.git")
-	}
-	return paths
 }
 
-// search opens each directory from the workspace, which keeps it off mounts that could stall.
-func search(workspace string, depth int) (found []string) {
-	const budget, largestListing = 100, 16 << 10
-	top, err := inode.OpenPath(workspace)
-	if err != nil {
-		return nil
-	}
-	defer top.Close()
-	queue := []string{"."}
-	for i := 0; i < len(queue); i++ {
-		dir, err := top.Open(queue[i])
-		if err != nil {
-			continue
-		}
-		if _, err := dir.Stat(".git"); err == nil && i > 0 {
-			found = append(found, filepath.Clean(dir.Path))
-		}
-		var names []string
-		if hasSubdirectory := dir.Links != 2; hasSubdirectory && dir.Size <= largestListing && strings.Count(queue[i], "/") < depth {
-			names, _ = dir.Names()
-		}
-		for _, name := range names {
-			if len(queue) < budget && name != ".git" && name != "node_modules" {
-				if info, err := dir.Stat(name); err == nil && info.IsDir() {
-					queue = append(queue, queue[i]+"/"+name)
-				}
-			}
-		}
-		dir.Close()
-	}
-	return found
-}
-
-// TrustInEnv adds paths to the GIT_CONFIG_* list, which git reads from 2.38 on.
-func TrustInEnv(env *process.Env, paths []string) {
-	count, err := strconv.Atoi(env.Get("GIT_CONFIG_COUNT"))
-	if err != nil && env.Get("GIT_CONFIG_COUNT") != "" || count < 0 {
-		return // git will say what is wrong with it
-	}
-	for _, path := range paths {
-		env.Set("GIT_CONFIG_KEY_"+strconv.Itoa(count), "safe.directory")
-		env.Set("GIT_CONFIG_VALUE_"+strconv.Itoa(count), path)
-		count++
-	}
-	env.Set("GIT_CONFIG_COUNT", strconv.Itoa(count))
-}
-
-// TrustInFile adds paths to the configuration file name in dir, which it creates
+// TrustInFile does the same in the configuration file name in dir, which it creates
 // for owner if need be. It leaves a file that is a link or a mount, and so the user's own.
-func TrustInFile(dir inode.Dir, name string, owner inode.Owner, paths []string) error {
-	old, _ := dir.ReadFile(name) // there may be none
-	var lines string
-	for _, path := range paths {
-		quoted := strconv.Quote(path)
-		needsEscapes := quoted[1:len(quoted)-1] != path // git knows fewer than Go
-		if line := "\tdirectory = " + quoted + "\n"; !needsEscapes && !strings.Contains(string(old), line) {
-			lines += line
-		}
-	}
-	if lines == "" {
+func TrustInFile(dir inode.Dir, name string, owner inode.Owner) error {
+	text := []byte("\n[safe]\n\tdirectory = *\n")
+	if old, _ := dir.ReadFile(name); bytes.Contains(old, text) {
 		return nil
 	}
-	text := []byte("\n[safe]\n" + lines)
 	if err := dir.Create(name, text, 0o644, owner); !errors.Is(err, unix.EEXIST) {
 		return err
 	}

@@ -1,24 +1,24 @@
 // Package handback gives a job's trees to the runner.
 //
-// Afterwards every entry has the tree's owner and every directory has u+rwx,
+// Afterwards every entry has the tree's user and every directory has u+rwx,
 // without which the runner could still not delete it. An entry that is already
 // right is not touched. Nothing is changed through a name: an entry is pinned,
 // checked again and changed through that descriptor.
 //
 // Device nodes, and files that also have a name outside the trees, are left
 // and reported. Set-ID bits and file capabilities do not survive a change of
-// owner.
+// owner. Git does not notice one: the index of each repository is brought up to date.
 package handback
 
 import (
-	"cmp"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/mechanisms/acl"
+	"stepshim/shim/mechanisms/gitindex"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/shim/mechanisms/walk"
 )
@@ -34,8 +34,7 @@ type Tree struct {
 
 // Options adjust a hand-back.
 type Options struct {
-	// Exclude names inodes to leave alone, with everything beneath them.
-	Exclude map[inode.ID]bool
+	Keep []keep.Rule
 	// StopAtFailure gives up at the first failure, for a caller that can try again as root.
 	StopAtFailure bool
 	// Progress, if set, counts the entries seen.
@@ -47,6 +46,9 @@ type Result struct {
 	Changed int64
 	// Stripped holds the files that lost a set-ID bit or a capability.
 	Stripped report.Sample
+	// Left holds the entries of other users that the limits of a tree have passed over,
+	// if it has [Limits.NamesTheRest].
+	Left report.Sample
 }
 
 var errDevice = &report.Obstacle{
@@ -58,19 +60,22 @@ var errDevice = &report.Obstacle{
 func Run(trees []Tree, opts Options, tally *report.Tally) Result {
 	r := &run{Options: opts, trees: trees}
 	for _, tree := range trees {
-		v := visitor{r, tree}
+		v := visitor{r, tree, keep.For(tree.Path, tree.To.UID, opts.Keep)}
 		walk.Walk(tree.Dir, walk.Visitor{
-			Dir: v.dir, File: v.file,
-			Fail: func(p walk.Place, err error) {
+			Dir: v.dir, File: v.file, Marker: ".git", Marked: v.repository,
+			Fail: func(p walk.Location, err error) {
 				r.stopped.Store(opts.StopAtFailure)
 				tally.Add(action, p.Path, err)
 			},
 		})
 	}
+	for _, index := range r.indexes {
+		_ = index.After() // then git compares the content, as it would without this
+	}
 	for _, file := range r.links.incomplete {
 		tally.Add(action, file.first.Path, errOutsideName)
 	}
-	return Result{r.changed.Load(), r.stripped}
+	return Result{r.changed.Load(), r.stripped, r.left}
 }
 
 type run struct {
@@ -80,13 +85,15 @@ type run struct {
 	changed atomic.Int64
 	stopped atomic.Bool
 
-	mu       sync.Mutex
-	stripped report.Sample
+	mu             sync.Mutex
+	stripped, left report.Sample
+	indexes        []*gitindex.Index
 }
 
 type visitor struct {
 	*run
 	tree Tree
+	kept *keep.Set
 }
 
 // Right reports whether the entry needs no change to be owner's to delete.
@@ -95,13 +102,18 @@ func Right(info *inode.Info, owner inode.Owner) bool {
 }
 
 // wants reports whether the entry is this hand-back's to change.
-func (v *visitor) wants(info *inode.Info) (bool, error) {
+func (v *visitor) wants(at walk.Location, info *inode.Info) (bool, error) {
 	t := &v.tree
-	needsChange := info.Owner != t.ownerFor(info) || !Right(info, info.Owner) && !t.RootsGroup || t.mayBePrivileged(info)
-	if !needsChange || v.Exclude[info.ID] || t.leavesOwner(info) && !t.hasRootsGroup(info) {
+	if Right(info, t.To) && !t.hasRootsGroup(info) && !t.mayBePrivileged(info) || v.kept.Holds(at, info) {
 		return false, nil
 	}
-	return t.inTime(info)
+	wanted, err := t.includes(info)
+	if isLeft := !wanted && err == nil && info.Owner.UID != t.To.UID; isLeft && t.NamesTheRest {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.left.Add(at.Path)
+	}
+	return wanted, err
 }
 
 func (v *visitor) seen() {
@@ -120,12 +132,15 @@ func (v *visitor) startsAnotherTree(dir *inode.File) bool {
 	return false
 }
 
-func (v *visitor) dir(_ walk.Place, dir *inode.File) error {
+func (v *visitor) dir(at walk.Location, dir *inode.File) error {
 	v.seen()
-	if v.stopped.Load() || v.Exclude[dir.ID] || v.startsAnotherTree(dir) || v.tree.isAnotherUsersOldDirectory(&dir.Info) {
+	if v.stopped.Load() || v.kept.Holds(at, &dir.Info) || v.startsAnotherTree(dir) {
 		return walk.ErrSkip
 	}
-	if wanted, err := v.wants(&dir.Info); !wanted {
+	wanted, err := v.wants(at, &dir.Info)
+	if !wanted && v.tree.staysOutOf(&dir.Info) {
+		return walk.ErrSkip
+	} else if !wanted {
 		return err
 	}
 	// The mode comes first, while it may still be ours to change.
@@ -134,7 +149,7 @@ func (v *visitor) dir(_ walk.Place, dir *inode.File) error {
 		modeErr = dir.Chmod(dir.Perm() | 0o700)
 	}
 	if owner := v.tree.ownerFor(&dir.Info); dir.Owner != owner {
-		if err := v.chown(dir, owner); err != nil {
+		if err := dir.Chown(owner); err != nil {
 			return err
 		}
 	}
@@ -142,8 +157,20 @@ func (v *visitor) dir(_ walk.Place, dir *inode.File) error {
 	return modeErr
 }
 
+// repository notes which files of a work tree git knows to be unchanged, before their owner changes.
+func (v *visitor) repository(top inode.Dir) {
+	if v.tree.DirectoriesOnly || v.StopAtFailure { // Such a caller can change no file's owner.
+		return
+	}
+	if index := gitindex.Before(v.tree.Dir, top, v.tree.To.UID); index != nil {
+		v.mu.Lock()
+		defer v.mu.Unlock()
+		v.indexes = append(v.indexes, index)
+	}
+}
+
 func (v *visitor) file(e *walk.Entry) error {
-	if v.seen(); v.stopped.Load() {
+	if v.seen(); v.stopped.Load() || v.tree.DirectoriesOnly {
 		return nil
 	}
 	// Neighbours tend to be alike. After one that had to change, the first
@@ -153,7 +180,7 @@ func (v *visitor) file(e *walk.Entry) error {
 		if err != nil {
 			return err
 		}
-		if wanted, err := v.wants(&info); !wanted {
+		if wanted, err := v.wants(e.Location(), &info); !wanted {
 			return err
 		}
 	}
@@ -162,7 +189,7 @@ func (v *visitor) file(e *walk.Entry) error {
 		return err
 	}
 	defer f.Close()
-	if e.Hint, err = v.wants(&f.Info); !e.Hint {
+	if e.Hint, err = v.wants(e.Location(), &f.Info); !e.Hint {
 		return err
 	}
 	return v.change(e, &f)
@@ -179,7 +206,7 @@ func (v *visitor) change(e *walk.Entry, f *inode.File) error {
 	case owned && !privileged, privileged && v.tree.OwnerOnly:
 		e.Hint = false
 		return nil
-	case f.Links > 1 && !v.links.allSeen(e.Place(), &f.Info):
+	case f.Links > 1 && !v.links.allSeen(e.Location(), &f.Info):
 		return nil
 	}
 	if privileged {
@@ -188,22 +215,12 @@ func (v *visitor) change(e *walk.Entry, f *inode.File) error {
 		}
 	}
 	if !owned {
-		if err := v.chown(f, v.tree.ownerFor(&f.Info)); err != nil {
+		if err := f.Chown(v.tree.ownerFor(&f.Info)); err != nil {
 			return err
 		}
 	}
 	v.changed.Add(1)
 	return nil
-}
-
-func (v *visitor) chown(f *inode.File, owner inode.Owner) error {
-	var err error
-	if keeps := v.tree.KeepsAccess; keeps != 0 && keeps == f.Owner.UID {
-		acl.KeepOwner(f)
-	} else if f.Type() != unix.S_IFLNK {
-		err = acl.Forget(f, owner.UID)
-	}
-	return cmp.Or(f.Chown(owner), err)
 }
 
 const (
@@ -251,6 +268,6 @@ func (v *visitor) strip(e *walk.Entry, f *inode.File) error {
 	}
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	v.stripped.Add(e.Place().Path)
+	v.stripped.Add(e.Location().Path)
 	return nil
 }

@@ -15,6 +15,7 @@ import (
 
 	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/test/lab"
 	"stepshim/test/shield"
@@ -88,8 +89,8 @@ func instant() inode.Time {
 
 func model(e lab.Entry) (after lab.Entry, changes bool) {
 	after = e
-	if e.UID != lab.UID {
-		after.UID, after.GID = lab.UID, lab.UID
+	if after.UID = lab.UID; e.UID == 0 && e.GID == 0 {
+		after.GID = lab.UID
 	}
 	if e.Mode&unix.S_IFMT == unix.S_IFDIR {
 		after.Mode |= 0o700
@@ -130,12 +131,7 @@ func TestMountsAndExcludedEntriesAreLeft(t *testing.T) {
 	lab.Bind(t, outside, top+"/dir")
 	lab.Bind(t, outside+"/file", top+"/file")
 	defer unchanged(t, outside)()
-	opts := handback.Options{Exclude: map[inode.ID]bool{}, Progress: new(atomic.Int64)}
-	for _, name := range []string{"/skipped", "/skipped-file"} {
-		info, err := inode.StatPath(top + name)
-		check(t, err)
-		opts.Exclude[info.ID] = true
-	}
+	opts := handback.Options{Keep: keep.Whole(top+"/skipped", top+"/skipped-file"), Progress: new(atomic.Int64)}
 	var tally report.Tally
 	handback.Run([]handback.Tree{tree(t, top)}, opts, &tally)
 	check(t, tally.Err())

@@ -2,20 +2,21 @@ package handback
 
 import (
 	"slices"
-	"sync/atomic"
 
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/report"
-	"stepshim/shim/mechanisms/walk"
 )
 
 // Limits narrow or widen the hand-back of a tree. The zero value takes every entry.
 type Limits struct {
 	// BornAfter and BornBefore, if set, leave entries that were made earlier or later.
 	BornAfter, BornBefore inode.Time
+	// ChangedAfter, if set, leaves entries that were last changed earlier.
+	ChangedAfter inode.Time
 	// From, if set, leaves the entries of all other users.
 	From []uint32
-	// AnyAge lists users whose entries are handed back whenever they were made.
+	// AnyAge lists IDs that stand for the runner's, so their entries are handed back
+	// whenever they were made.
 	AnyAge []uint32
 	// StripAfter, if set, also takes set-ID bits and capabilities from files that
 	// already have the right owner and were changed since. On an ID-mapped mount,
@@ -24,11 +25,12 @@ type Limits struct {
 	// RootsGroup also replaces root's group, in entries whose user stays. It is for a
 	// job that is under way, so it leaves the mode of any entry that has the right IDs.
 	RootsGroup bool
-	// OwnerOnly changes no mode, and so leaves files with set-ID bits or capabilities.
+	// OwnerOnly changes no mode or group, and so leaves files with set-ID bits or capabilities.
 	OwnerOnly bool
-	// KeepsAccess, if set, is a user who can still write what is taken from it, through
-	// an ACL. That goes when the entry is handed to this user again.
-	KeepsAccess uint32
+	// DirectoriesOnly changes no file.
+	DirectoriesOnly bool
+	// NamesTheRest asks for [Result.Left].
+	NamesTheRest bool
 }
 
 var errNoBirthTime = &report.Obstacle{
@@ -36,16 +38,29 @@ var errNoBirthTime = &report.Obstacle{
 	Cure:  "name the directory with --output",
 }
 
-// ownerFor returns whose the entry should be. Its group alone does not keep the
-// runner from deleting it.
+// ownerFor returns whose the entry should be. A group does not keep the runner from
+// deleting it, so only one that nobody chose is replaced: root's, on root's own entry.
 func (t *Tree) ownerFor(info *inode.Info) inode.Owner {
-	switch {
-	case info.Owner.UID != t.To.UID && !t.leavesOwner(info):
-		return t.To
-	case t.hasRootsGroup(info):
-		return inode.Owner{UID: info.Owner.UID, GID: t.To.GID}
+	owner := info.Owner
+	if !t.leavesOwner(info) {
+		owner.UID = t.To.UID
 	}
-	return info.Owner
+	isPlainRoot := info.Owner == inode.Owner{} && owner.UID != 0 && !t.OwnerOnly
+	if isPlainRoot || t.hasRootsGroup(info) || slices.Contains(t.AnyAge, owner.GID) {
+		owner.GID = t.To.GID
+	}
+	return owner
+}
+
+// includes reports whether an entry that is not right lies within the limits.
+func (t *Tree) includes(info *inode.Info) (bool, error) {
+	switch {
+	case t.hasRootsGroup(info):
+		return true, nil
+	case t.leavesOwner(info), t.RootsGroup && info.Owner.UID == t.To.UID, info.Changed.SurelyBefore(t.ChangedAfter):
+		return false, nil
+	}
+	return t.inTime(info)
 }
 
 func (t *Tree) leavesOwner(info *inode.Info) bool {
@@ -58,11 +73,12 @@ func (t *Tree) mayBePrivileged(info *inode.Info) bool {
 	return t.StripAfter != 0 && !info.Changed.SurelyBefore(t.StripAfter) && isProgram(info)
 }
 
-// isAnotherUsersOldDirectory applies where only new entries are wanted. What is
-// new in such a directory is likely that user's too.
-func (t *Tree) isAnotherUsersOldDirectory(dir *inode.Info) bool {
-	ofAnotherUser := dir.Owner.UID != 0 && dir.Owner.UID != t.To.UID && !slices.Contains(t.From, dir.Owner.UID) && !slices.Contains(t.AnyAge, dir.Owner.UID)
-	return ofAnotherUser && dir.Born < t.BornAfter && dir.ID != t.ID
+// staysOutOf reports whether dir is that of a user whom a limit on the time of birth
+// is meant to leave alone. What is new in such a directory is likely that user's too.
+func (t *Tree) staysOutOf(dir *inode.Info) bool {
+	uid := dir.Owner.UID
+	ofAnotherUser := uid != 0 && uid != t.To.UID && !slices.Contains(t.From, uid) && !slices.Contains(t.AnyAge, uid)
+	return ofAnotherUser && t.BornAfter != 0 && dir.ID != t.ID
 }
 
 // inTime reports whether the entry was made within the limits.
@@ -78,38 +94,8 @@ func (t *Tree) inTime(info *inode.Info) (bool, error) {
 	return !madeLater && !info.Born.SurelyBefore(t.BornAfter), nil
 }
 
-// Finds reports whether match accepts an entry of the directory at path, outside
-// the paths in skip. It stops at the first, and passes over what it cannot read.
-func Finds(path string, skip []string, match func(*inode.Info) bool) bool {
-	dir, _, err := inode.PinPath(path)
-	if err != nil {
-		return false
-	}
-	defer dir.Close()
-	exclude := inode.IDsOf(skip)
-	var found atomic.Bool
-	look := func(info *inode.Info) error {
-		if !exclude[info.ID] && match(info) {
-			found.Store(true)
-		}
-		if found.Load() || exclude[info.ID] {
-			return walk.ErrSkip
-		}
-		return nil
-	}
-	walk.Walk(dir, walk.Visitor{
-		Dir: func(_ walk.Place, dir *inode.File) error { return look(&dir.Info) },
-		File: func(e *walk.Entry) error {
-			if found.Load() {
-				return nil
-			}
-			info, err := e.Stat()
-			if err != nil {
-				return err
-			}
-			return look(&info)
-		},
-		Fail: func(walk.Place, error) {},
-	})
-	return found.Load()
+// Include reports whether these limits take at least the entries that other takes.
+func (l Limits) Include(other Limits) bool {
+	takesTheUsers := l.From == nil || other.From != nil && !slices.ContainsFunc(other.From, func(uid uint32) bool { return !slices.Contains(l.From, uid) })
+	return takesTheUsers && l.BornAfter <= other.BornAfter && l.ChangedAfter <= other.ChangedAfter
 }

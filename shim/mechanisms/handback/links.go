@@ -23,7 +23,7 @@ type linkCounter struct {
 }
 
 type linkedFile struct {
-	first   walk.Place
+	first   walk.Location
 	changed inode.Time
 	others  []linkName
 }
@@ -35,12 +35,12 @@ type linkName struct {
 	name string
 }
 
-func nameAt(place walk.Place, dev uint64) linkName {
-	return linkName{inode.ID{Dev: dev, Ino: place.ParentIno()}, place.Name()}
+func nameAt(at walk.Location, dev uint64) linkName {
+	return linkName{inode.ID{Dev: dev, Ino: at.ParentIno()}, at.Name()}
 }
 
 // allSeen counts one name of a file, and reports whether it was the last.
-func (c *linkCounter) allSeen(place walk.Place, info *inode.Info) bool {
+func (c *linkCounter) allSeen(at walk.Location, info *inode.Info) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.incomplete == nil {
@@ -48,10 +48,10 @@ func (c *linkCounter) allSeen(place walk.Place, info *inode.Info) bool {
 	}
 	file := c.incomplete[info.ID]
 	if file == nil {
-		c.incomplete[info.ID] = &linkedFile{first: place, changed: info.Changed}
+		c.incomplete[info.ID] = &linkedFile{first: at, changed: info.Changed}
 		return false
 	}
-	name := nameAt(place, info.Dev)
+	name := nameAt(at, info.Dev)
 	_, repeated := c.repeats[name]
 	// link(2) and rename(2) move the ctime, and void the count so far.
 	if repeated || name == nameAt(file.first, info.Dev) || info.Changed != file.changed {

@@ -82,6 +82,21 @@ func (d Dir) Create(name string, data []byte, mode uint32, owner Owner) error {
 	return PathError("write", d.Join(name), err)
 }
 
+// Replace gives the file name in d new content, and d's owner. Readers see the old
+// file or the new one, also after a power cut. Callers must not race each other.
+func (d Dir) Replace(name string, data []byte, mode uint32) error {
+	draft := name + ".new"
+	_ = unix.Unlinkat(d.FD, draft, 0) // A writer that was killed may have left one.
+	if err := d.Create(draft, data, mode, d.Owner); err != nil {
+		return err
+	}
+	if fd, err := d.OpenFile(draft, unix.O_RDONLY, 0); err == nil {
+		_ = unix.Fsync(fd) // Some filesystems cannot.
+		_ = unix.Close(fd)
+	}
+	return PathError("replace", d.Join(name), unix.Renameat(d.FD, draft, d.FD, name))
+}
+
 // Set gives f a mode and an owner, and leaves alone whichever is right.
 func (f *File) Set(mode uint32, owner Owner) error {
 	err := f.Refresh()

@@ -40,7 +40,12 @@ func isLocalMount(mount uint64) bool {
 	_, line, found := strings.Cut("\n"+string(table), "\n"+strconv.FormatUint(mount, 10)+" ")
 	_, rest, _ := strings.Cut(line, " - ")
 	name, _, _ := strings.Cut(rest, " ")
-	return found && slices.ContainsFunc(localFilesystems, func(fs filesystem) bool { return fs.name == name })
+	return found && IsLocalType(name)
+}
+
+// IsLocalType is [File.IsLocal] for a filesystem's name in the mount table.
+func IsLocalType(name string) bool {
+	return slices.ContainsFunc(localFilesystems, func(fs filesystem) bool { return fs.name == name })
 }
 
 // mountFromProc finds a descriptor's mount on kernels whose statx does not say.

@@ -3,6 +3,7 @@ package inode
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -31,7 +32,7 @@ func PinPath(path string) (dir Dir, isMountPoint bool, err error) {
 }
 
 // Abs makes path absolute and clean. filepath.Abs would trust $PWD, which can lead
-// through links, and adds 130 KB to the shim.
+// through links that a job has made.
 func Abs(path string) (string, error) {
 	if filepath.IsAbs(path) {
 		return filepath.Clean(path), nil
@@ -42,8 +43,8 @@ func Abs(path string) (string, error) {
 
 // Resolve makes path absolute and free of links, and returns the links that it
 // passed through. Unlike filepath.EvalSymlinks, it does not hang on a stalled mount
-// at the end of the path.
-func Resolve(path string) (resolved string, links []string, err error) {
+// at the end of the path. It looks at nothing in the directories of avoid.
+func Resolve(path string, avoid ...string) (resolved string, links []string, err error) {
 	const maxLinks = 40 // as in the kernel
 	if path, err = Abs(path); err != nil {
 		return "", nil, err
@@ -53,6 +54,9 @@ func Resolve(path string) (resolved string, links []string, err error) {
 		var name string
 		name, rest, _ = strings.Cut(rest, "/")
 		next := filepath.Join(resolved, name)
+		if slices.Contains(avoid, next) {
+			return filepath.Join(next, rest), links, nil
+		}
 		info, err := StatPath(next)
 		if err != nil {
 			return "", nil, err
@@ -76,13 +80,13 @@ func Resolve(path string) (resolved string, links []string, err error) {
 }
 
 // Resolved is [Resolve] for a path that may not exist yet, which it only makes absolute.
-func Resolved(path string) string {
-	if resolved, _, err := Resolve(path); err == nil {
+func Resolved(path string, avoid ...string) string {
+	if resolved, _, err := Resolve(path, avoid...); err == nil {
 		return resolved
 	}
 	absolute, _ := Abs(path) // this fails only with no working directory
 	if parent := filepath.Dir(absolute); parent != absolute {
-		return filepath.Join(Resolved(parent), filepath.Base(absolute))
+		return filepath.Join(Resolved(parent, avoid...), filepath.Base(absolute))
 	}
 	return absolute
 }

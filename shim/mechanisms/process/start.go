@@ -40,8 +40,8 @@ type Child struct {
 	target   int // This is what kill(2) is given: the PID, or its group.
 	signals  *Signals
 	terminal terminal
-	// sentInterrupt says that SIGINT was forwarded to it.
-	sentInterrupt bool
+	// These say that SIGINT, and that any request to end, was forwarded to it.
+	sentInterrupt, askedToEnd bool
 }
 
 // StartError says why a command never ran, and which status stands for that.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -116,18 +117,6 @@ func isGoneOrHidden(err error) bool {
 	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, fs.ErrPermission)
 }
 
-// Ignores reports whether p has sig set to be ignored.
-func (p Process) Ignores(sig unix.Signal) bool {
-	const ignored = 30 // This indexes the result of statFields.
-	stat, _ := inode.ReadFile(p.Path("stat"))
-	fields := statFields(stat)
-	if len(fields) <= ignored {
-		return false
-	}
-	mask, _ := strconv.ParseUint(string(fields[ignored]), 10, 64)
-	return mask&(1<<(sig-1)) != 0
-}
-
 // Env returns the environment that p started with, or nil if it is hidden.
 func (p Process) Env() Env {
 	block, _ := inode.ReadFile(p.Path("environ"))
@@ -136,4 +125,12 @@ func (p Process) Env() Env {
 		env = append(env, string(entry))
 	}
 	return env
+}
+
+// IsInInnerNamespace reports whether p is in a PID namespace beneath this process's.
+func (p Process) IsInInnerNamespace() bool {
+	status, _ := inode.ReadFile(p.Path("status"))
+	_, numbers, _ := strings.Cut(string(status), "\nNSpid:")
+	numbers, _, _ = strings.Cut(numbers, "\n")
+	return len(strings.Fields(numbers)) > 1
 }

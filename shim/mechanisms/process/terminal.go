@@ -26,13 +26,6 @@ func (t terminal) giveTo(group int) {
 	_ = unix.IoctlSetPointerInt(int(t), unix.TIOCSPGRP, group) // A terminal that has hung up needs no owner.
 }
 
-// InForeground reports whether a terminal's Ctrl-C reaches this process's group.
-func InForeground() bool {
-	t := openTerminal()
-	defer unix.Close(int(t))
-	return t.isOurs()
-}
-
 // TookCtrlC reports whether a command that has ended with status was interrupted from
 // the terminal, which then signalled its group alone.
 func (c *Child) TookCtrlC(status int) bool {

@@ -47,6 +47,8 @@ type Outcome struct {
 	Status int
 	// Cancelled is set if the lifeline asked for the end.
 	Cancelled bool
+	// AskedToEnd is set if any signal that [Terminates] was passed on to it.
+	AskedToEnd bool
 }
 
 // Wait forwards signals and reaps orphans until the command ends.
@@ -69,7 +71,7 @@ func (c *Child) Wait(lifeline Lifeline) Outcome {
 			if c.terminal.heldBy(c.PID) {
 				c.terminal.giveTo(unix.Getpgrp())
 			}
-			return Outcome{status, cancelled}
+			return Outcome{status, cancelled, c.askedToEnd}
 		}
 		if isDue(killAt) {
 			c.forward([]unix.Signal{unix.SIGKILL})
@@ -104,6 +106,7 @@ func (c *Child) forward(signals []unix.Signal) {
 		if sig == unix.SIGCONT && c.terminal.isOurs() { // The shell's fg has given the shim the terminal.
 			c.terminal.giveTo(c.PID)
 		}
+		c.askedToEnd = c.askedToEnd || Terminates(sig)
 		c.sentInterrupt = c.sentInterrupt || sig == unix.SIGINT
 		// A command that has joined another group still gets its signals.
 		if errors.Is(unix.Kill(c.target, sig), unix.ESRCH) {

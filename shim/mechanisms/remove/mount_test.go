@@ -12,7 +12,7 @@ import (
 )
 
 func TestStalledMountsAreLeftInPlace(t *testing.T) {
-	allStale := func(walk.Place, *inode.Info) remove.Verdict { return remove.Stale }
+	allStale := func(walk.Location, *inode.Info) remove.Verdict { return remove.Stale }
 	for name, empty := range map[string]func(inode.Dir, *report.Tally){
 		"contents": remove.Contents,
 		"sweep":    func(dir inode.Dir, tally *report.Tally) { remove.Sweep(dir, allStale, tally) },

@@ -74,7 +74,7 @@ func Contents(dir inode.Dir, tally *report.Tally) {
 func removeFiles(dir inode.Dir, tally *report.Tally) (subdirs []string) {
 	var mu sync.Mutex
 	walk.Walk(dir, walk.Visitor{
-		Dir: func(p walk.Place, _ *inode.File) error {
+		Dir: func(p walk.Location, _ *inode.File) error {
 			if p.IsRoot() {
 				return nil
 			}
@@ -84,7 +84,7 @@ func removeFiles(dir inode.Dir, tally *report.Tally) (subdirs []string) {
 			return walk.ErrSkip
 		},
 		File: (*walk.Entry).Unlink,
-		Fail: func(p walk.Place, err error) {
+		Fail: func(p walk.Location, err error) {
 			if !errors.Is(err, unix.EBUSY) {
 				tally.Add(action, p.Path, err)
 			}
@@ -133,11 +133,11 @@ func removeOnce(parent inode.Dir, name string, fail failFunc) error {
 		return unlessGone(inode.Unlink(parent.FD, name, 0))
 	}
 	walk.Walk(inode.Dir{File: top, Path: parent.Join(name)}, walk.Visitor{
-		Dir:     func(_ walk.Place, dir *inode.File) error { makeWritable(dir); return nil },
+		Dir:     func(_ walk.Location, dir *inode.File) error { makeWritable(dir); return nil },
 		File:    (*walk.Entry).Unlink,
 		Leave:   (*walk.Entry).Rmdir,
-		Mounted: func(p walk.Place) { fail(p.Path, unix.EBUSY) },
-		Fail:    func(p walk.Place, err error) { fail(p.Path, err) },
+		Mounted: func(p walk.Location) { fail(p.Path, unix.EBUSY) },
+		Fail:    func(p walk.Location, err error) { fail(p.Path, err) },
 	})
 	return unlessGone(inode.Unlink(parent.FD, name, unix.AT_REMOVEDIR))
 }

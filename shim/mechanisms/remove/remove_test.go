@@ -161,7 +161,7 @@ func TestSweepFollowsTheVerdicts(t *testing.T) {
 	dir := scratch(t, 0, "keep/stale", "search/keep", "search/stale", "stale/stale/stale", "stale-busy/keep", "stale-busy/stale")
 	lab.Bind(t, scratch(t, 0, "stale").Path, dir.Join("stale-mount"))
 	var tally report.Tally
-	swept := remove.Sweep(dir, func(p walk.Place, _ *inode.Info) remove.Verdict {
+	swept := remove.Sweep(dir, func(p walk.Location, _ *inode.Info) remove.Verdict {
 		name, _, _ := strings.Cut(p.Name(), "-")
 		return map[string]remove.Verdict{"keep": remove.Keep, "search": remove.Search, "stale": remove.Stale}[name]
 	}, &tally)

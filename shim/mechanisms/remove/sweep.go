@@ -25,33 +25,33 @@ const (
 
 // Sweep removes the entries beneath dir that judge calls stale, and returns
 // them. A directory is judged before anything in it has been removed.
-func Sweep(dir inode.Dir, judge func(walk.Place, *inode.Info) Verdict, tally *report.Tally) report.Sample {
-	s := sweeper{judge: judge, stale: map[walk.Place]bool{}}
+func Sweep(dir inode.Dir, judge func(walk.Location, *inode.Info) Verdict, tally *report.Tally) report.Sample {
+	s := sweeper{judge: judge, stale: map[walk.Location]bool{}}
 	walk.Walk(dir, walk.Visitor{
 		Dir: s.dir, File: s.file, Leave: s.leave,
-		Fail: func(p walk.Place, err error) { tally.Add(action, p.Path, err) },
+		Fail: func(p walk.Location, err error) { tally.Add(action, p.Path, err) },
 	})
 	return s.swept
 }
 
 type sweeper struct {
-	judge func(walk.Place, *inode.Info) Verdict
+	judge func(walk.Location, *inode.Info) Verdict
 
 	mu    sync.Mutex
-	stale map[walk.Place]bool // This holds the stale directories that are being walked.
+	stale map[walk.Location]bool // This holds the stale directories that are being walked.
 	swept report.Sample
 }
 
-func (s *sweeper) dir(place walk.Place, dir *inode.File) error {
-	if place.IsRoot() {
+func (s *sweeper) dir(at walk.Location, dir *inode.File) error {
+	if at.IsRoot() {
 		return nil
 	}
-	switch s.judge(place, &dir.Info) {
+	switch s.judge(at, &dir.Info) {
 	case Keep:
 		return walk.ErrSkip
 	case Stale:
 		s.mu.Lock()
-		s.stale[place] = true
+		s.stale[at] = true
 		s.mu.Unlock()
 		makeWritable(dir)
 	case Search:
@@ -61,7 +61,7 @@ func (s *sweeper) dir(place walk.Place, dir *inode.File) error {
 
 func (s *sweeper) file(e *walk.Entry) error {
 	info, err := e.Stat()
-	if err != nil || s.judge(e.Place(), &info) != Stale {
+	if err != nil || s.judge(e.Location(), &info) != Stale {
 		return err
 	}
 	return s.count(e, e.Unlink())
@@ -69,8 +69,8 @@ func (s *sweeper) file(e *walk.Entry) error {
 
 func (s *sweeper) leave(e *walk.Entry) error {
 	s.mu.Lock()
-	stale := s.stale[e.Place()]
-	delete(s.stale, e.Place())
+	stale := s.stale[e.Location()]
+	delete(s.stale, e.Location())
 	s.mu.Unlock()
 	if !stale {
 		return nil
@@ -85,7 +85,7 @@ func (s *sweeper) count(e *walk.Entry, err error) error {
 	if err == nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.swept.Add(e.Place().Path)
+		s.swept.Add(e.Location().Path)
 	}
 	if errors.Is(err, unix.EBUSY) { // It is a mount point in another mount of this filesystem.
 		return nil

@@ -70,6 +70,9 @@ type Obstacle struct{ Cause, Cure string }
 
 func (o *Obstacle) Error() string { return o.Cause }
 
+// ErrNoAnswer says that the engine is there, and has missed a deadline.
+var ErrNoAnswer = &Obstacle{Cause: "the Docker engine does not answer", Cure: "restart Docker and containerd"}
+
 // Problem is a kind of failure and the entries that it befell.
 type Problem struct {
 	Action string `json:"action"`
@@ -158,4 +161,12 @@ func hasPowerOverFiles() bool {
 	const needed = 1<<unix.CAP_CHOWN | 1<<unix.CAP_DAC_OVERRIDE | 1<<unix.CAP_FOWNER
 	var sets [2]unix.CapUserData
 	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil && sets[0].Effective&needed == needed
+}
+
+// ShellWord quotes text, if need be, for a command that a person will paste.
+func ShellWord(text string) string {
+	if strings.ContainsAny(text, " \t'\"$`\\;&|()<>*?[]#~!{}") {
+		return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+	}
+	return text
 }

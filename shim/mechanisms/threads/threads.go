@@ -7,9 +7,13 @@
 package threads
 
 import (
-	"errors"
+	"path/filepath"
 	"runtime"
+	"strconv"
+	"strings"
 	"sync"
+
+	"stepshim/shim/mechanisms/inode"
 
 	"golang.org/x/sys/unix"
 )
@@ -36,7 +40,6 @@ var (
 
 // Reserve limits the program to one processor, and starts the threads that one
 // goroutine can need. It must be called before the job can use up the limit.
-// It takes 0.5 ms.
 func Reserve() {
 	mu.Lock()
 	defer mu.Unlock()
@@ -71,7 +74,7 @@ func startThreads(total int) {
 	if have >= total {
 		return
 	}
-	total = have + (freeRoom(2*(total-have)+1)-1)/2
+	total = have + min(total-have, (freeRoom()-1)/2)
 	locked, release := make(chan struct{}), make(chan struct{})
 	var holders sync.WaitGroup
 	for threadCount() < total {
@@ -92,27 +95,42 @@ func threadCount() int {
 	return n
 }
 
-// freeRoom counts the tasks that can be started, up to most. It finds out by
-// starting them, since the limit may be that of a cgroup which cannot be seen
-// from here. A zombie counts against the limit until it is reaped.
-func freeRoom(most int) int {
-	var zombies []int
-	for len(zombies) < most {
-		pid := makeZombie()
-		if pid < 0 {
-			break
-		}
-		zombies = append(zombies, pid)
+// freeRoom returns how many more tasks the visible cgroups of this process allow. See
+// https://docs.kernel.org/admin-guide/cgroup-v1/pids.html. Nothing tells how much of
+// RLIMIT_NPROC is in use, so a low one counts as full.
+func freeRoom() int {
+	const ample = 1024
+	if limit := new(unix.Rlimit); unix.Getrlimit(unix.RLIMIT_NPROC, limit) == nil && limit.Cur < ample {
+		return 0
 	}
-	for _, pid := range zombies {
-		for err := error(unix.EINTR); errors.Is(err, unix.EINTR); {
-			_, err = unix.Wait4(pid, nil, 0, nil)
+	room := ample
+	for dir := pidsCgroup(); strings.HasPrefix(dir, cgroups); dir = filepath.Dir(dir) {
+		if most, limited := readNumber(dir + "/pids.max"); limited {
+			used, _ := readNumber(dir + "/pids.current")
+			room = min(room, most-used)
 		}
 	}
-	return len(zombies)
+	return room
 }
 
-// makeZombie starts a process that exits at once. It returns its PID, or a
-// negative error number. It is in assembly because Go can fork only to run a
-// program, which takes 0.5 ms where this takes 0.06 ms, and [Widen] needs up to 30.
-func makeZombie() int
+const cgroups = "/sys/fs/cgroup"
+
+// pidsCgroup returns the directory of the cgroup that counts this process's tasks. In a
+// container it may be missing, and then its limit shows at the top of the hierarchy.
+func pidsCgroup() (dir string) {
+	list, _ := inode.ReadFile("/proc/self/cgroup")
+	for line := range strings.Lines(string(list)) {
+		if _, path, isVersion1 := strings.Cut(line, ":pids:"); isVersion1 {
+			return filepath.Join(cgroups, "pids", strings.TrimSpace(path))
+		} else if path, isVersion2 := strings.CutPrefix(line, "0::"); isVersion2 {
+			dir = filepath.Join(cgroups, strings.TrimSpace(path))
+		}
+	}
+	return dir
+}
+
+func readNumber(path string) (int, bool) {
+	text, _ := inode.ReadFile(path)
+	n, err := strconv.Atoi(strings.TrimSpace(string(text)))
+	return n, err == nil
+}

@@ -1,6 +1,7 @@
 package walk
 
 import (
+	"iter"
 	"slices"
 	"strings"
 
@@ -16,29 +17,40 @@ type node struct {
 	ino    uint64
 }
 
-func (n *node) place() Place { return Place{n.parent, n.name} }
+func (n *node) location() Location { return Location{n.parent, n.name} }
 
-// Place is where an entry was seen. It is cheap to keep.
-type Place struct {
+// Location is where an entry was seen. It is cheap to keep.
+type Location struct {
 	parent *node
 	name   string
 }
 
 // IsRoot reports whether this is the root of the walk.
-func (p Place) IsRoot() bool { return p.parent == nil }
+func (p Location) IsRoot() bool { return p.parent == nil }
 
 // Name returns the last name of the path.
-func (p Place) Name() string { return p.name }
+func (p Location) Name() string { return p.name }
 
 // InRoot reports whether this is a direct entry of the root.
-func (p Place) InRoot() bool { return p.parent != nil && p.parent.parent == nil }
+func (p Location) InRoot() bool { return p.parent != nil && p.parent.parent == nil }
 
 // ParentIno returns the inode number of the directory that held the entry.
-func (p Place) ParentIno() uint64 { return p.parent.ino }
+func (p Location) ParentIno() uint64 { return p.parent.ino }
+
+// Ancestors yields the inode numbers of the directories that lead to the entry, the nearest first.
+func (p Location) Ancestors() iter.Seq[uint64] {
+	return func(yield func(uint64) bool) {
+		for n := p.parent; n != nil; n = n.parent {
+			if !yield(n.ino) {
+				return
+			}
+		}
+	}
+}
 
 // Path returns the path, for a message. It must not be used to reach the
 // entry.
-func (p Place) Path() string {
+func (p Location) Path() string {
 	names := []string{p.name}
 	for n := p.parent; n != nil; n = n.parent {
 		names = append(names, n.name)
@@ -64,8 +76,8 @@ type Entry struct {
 	Hint bool
 }
 
-// Place returns where the entry is.
-func (e *Entry) Place() Place { return Place{e.parent, e.name} }
+// Location returns where the entry is.
+func (e *Entry) Location() Location { return Location{e.parent, e.name} }
 
 // Stat describes whatever has the name now. Use it to rule an entry out, and
 // [Entry.Pin] before a change.

@@ -76,7 +76,7 @@ func (w *walker) finishTask(dir *openDir) {
 		}
 		parentFD, err := w.useParent(dir)
 		w.releaseAndUnlock(dir)
-		if w.report(dir.place(), err); parentFD >= 0 {
+		if w.report(dir.location(), err); parentFD >= 0 {
 			w.leave(dir.node, parentFD)
 		}
 		dir = dir.parent

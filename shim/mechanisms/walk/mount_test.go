@@ -20,7 +20,7 @@ func TestStalledMountsAreLeftOut(t *testing.T) {
 			lab.MustReturn(t, func() {
 				visited = list(t, top)
 				run(t, top, walk.Visitor{
-					Mounted: func(walk.Place) { mounted++ },
+					Mounted: func(walk.Location) { mounted++ },
 					File: func(e *walk.Entry) error {
 						f, err := e.Pin()
 						if f.Close(); !errors.Is(err, walk.ErrMount) {

@@ -32,7 +32,7 @@ func (w *walker) walkSerially(top *node, fd int, r *reader) {
 		parentFD, err := w.openParent(current.dir, fd)
 		inode.File{FD: fd}.Close()
 		if err != nil {
-			w.Fail(current.dir.place(), err)
+			w.Fail(current.dir.location(), err)
 			return
 		}
 		w.leave(current.dir, parentFD)
@@ -62,7 +62,8 @@ func (w *walker) listAll(dir *node, fd int, r *reader) level {
 	for more := true; more; {
 		var err error
 		more, err = r.read(fd)
-		w.report(dir.place(), err)
+		w.report(dir.location(), err)
+		w.lookForMarker(dir, fd, r)
 		listed.subdirs = append(listed.subdirs, r.subdirs...)
 		w.visitFiles(dir, fd, r.files)
 	}

@@ -3,6 +3,7 @@ package walk
 import (
 	"errors"
 	"io/fs"
+	"slices"
 
 	"stepshim/shim/mechanisms/inode"
 )
@@ -28,12 +29,12 @@ func (w *walker) enterPinned(parent *node, parentFD int, name string) (child *no
 	dir, err := e.pin()
 	switch {
 	case errors.Is(err, ErrMount) && w.Mounted != nil:
-		w.Mounted(e.Place())
+		w.Mounted(e.Location())
 	case err != nil:
-		w.report(e.Place(), err)
+		w.report(e.Location(), err)
 	case !dir.IsDir(): // It has been replaced since it was listed.
 		dir.Close()
-		w.report(e.Place(), w.File(e))
+		w.report(e.Location(), w.File(e))
 	default:
 		defer dir.Close()
 		child = &node{parent: parent, name: name, ino: dir.Ino}
@@ -57,17 +58,17 @@ func (w *walker) visitAndOpen(n *node, dir inode.File) (fd int, ok bool) {
 		opened, err = dir.Reopen()
 	}
 	if !reported {
-		w.report(n.place(), err)
+		w.report(n.location(), err)
 	}
 	return opened.FD, err == nil
 }
 
 func (w *walker) visitDir(n *node, dir inode.File) (skip, reported bool) {
-	err := w.Dir(n.place(), &dir)
+	err := w.Dir(n.location(), &dir)
 	if errors.Is(err, ErrSkip) {
 		return true, false
 	}
-	w.report(n.place(), err)
+	w.report(n.location(), err)
 	return false, err != nil
 }
 
@@ -75,18 +76,28 @@ func (w *walker) visitFiles(dir *node, fd int, names []string) {
 	e := &Entry{walk: w, parent: dir, dirfd: fd}
 	for _, name := range names {
 		e.name = name
-		w.report(e.Place(), w.File(e))
+		w.report(e.Location(), w.File(e))
 	}
 }
 
 func (w *walker) leave(dir *node, parentFD int) {
 	if w.Leave != nil {
-		w.report(dir.place(), w.Leave(&Entry{walk: w, parent: dir.parent, dirfd: parentFD, name: dir.name}))
+		w.report(dir.location(), w.Leave(&Entry{walk: w, parent: dir.parent, dirfd: parentFD, name: dir.name}))
 	}
 }
 
-func (w *walker) report(place Place, err error) {
+func (w *walker) report(at Location, err error) {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, ErrMount) {
-		w.Fail(place, err)
+		w.Fail(at, err)
+	}
+}
+
+// lookForMarker searches the batch that r has just read, which saves a system call for each directory.
+func (w *walker) lookForMarker(n *node, fd int, r *reader) {
+	if w.Marked == nil || !slices.Contains(r.subdirs, w.Marker) && !slices.Contains(r.files, w.Marker) {
+		return
+	}
+	if dir := (inode.File{FD: fd}); dir.Refresh() == nil {
+		w.Marked(inode.Dir{File: dir, Path: n.location().Path()})
 	}
 }

@@ -27,16 +27,20 @@ type Visitor struct {
 	// Dir is called for a directory before its entries, the root included.
 	// It may return [ErrSkip]. Any other error is reported, and the directory
 	// is still entered.
-	Dir func(Place, *inode.File) error
+	Dir func(Location, *inode.File) error
 	// File is called for everything that is not a directory.
 	File func(*Entry) error
 	// Leave, if set, is called for a directory after its entries. It is not
 	// called for the root.
 	Leave func(*Entry) error
+	// Marked, if set, is called for a directory that has an entry named Marker. That is
+	// before any entry is visited, unless the directory has thousands.
+	Marker string
+	Marked func(inode.Dir)
 	// Mounted, if set, is called for a directory that another mount covers.
-	Mounted func(Place)
+	Mounted func(Location)
 	// Fail receives every error.
-	Fail func(Place, error)
+	Fail func(Location, error)
 }
 
 // ErrSkip is what [Visitor.Dir] returns to leave a directory unvisited.
@@ -91,7 +95,7 @@ func Walk(root inode.Dir, v Visitor) {
 	w.mostWorkers, w.spareFDs = divideDescriptors()
 	top := &node{name: root.Path, ino: root.Ino}
 	if err := root.Refresh(); err != nil {
-		w.report(Place{name: root.Path}, err)
+		w.report(Location{name: root.Path}, err)
 		return
 	}
 	fd, ok := w.visitAndOpen(top, root.File)
@@ -168,7 +172,8 @@ func (w *walker) descend(parent *openDir, name string, r *reader) {
 // so that other workers can share even a flat directory.
 func (w *walker) list(dir *openDir, r *reader) {
 	more, err := r.read(dir.fd)
-	w.report(dir.place(), err)
+	w.report(dir.location(), err)
+	w.lookForMarker(dir.node, dir.fd, r)
 	if have, want := w.queueBatch(dir, r, more); want > have {
 		for range threads.Widen(want) - have {
 			w.workers.Go(func() { w.work() })

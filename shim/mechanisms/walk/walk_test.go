@@ -33,13 +33,13 @@ func run(t *testing.T, top string, v walk.Visitor) {
 	check(t, err)
 	defer root.Close()
 	if v.Dir == nil {
-		v.Dir = func(walk.Place, *inode.File) error { return nil }
+		v.Dir = func(walk.Location, *inode.File) error { return nil }
 	}
 	if v.File == nil {
 		v.File = func(*walk.Entry) error { return nil }
 	}
 	if v.Fail == nil {
-		v.Fail = func(p walk.Place, err error) { t.Errorf("%.200s: %v", p.Path(), err) }
+		v.Fail = func(p walk.Location, err error) { t.Errorf("%.200s: %v", p.Path(), err) }
 	}
 	walk.Walk(root, v)
 }
@@ -48,7 +48,7 @@ func run(t *testing.T, top string, v walk.Visitor) {
 func list(t *testing.T, top string) (paths []string) {
 	var mu sync.Mutex
 	open := map[string]bool{top: true}
-	note := func(p walk.Place, visit, opens bool) error {
+	note := func(p walk.Location, visit, opens bool) error {
 		mu.Lock()
 		defer mu.Unlock()
 		path := p.Path()
@@ -64,13 +64,13 @@ func list(t *testing.T, top string) (paths []string) {
 		return nil
 	}
 	run(t, top, walk.Visitor{
-		Dir:   func(p walk.Place, _ *inode.File) error { return note(p, true, true) },
-		Leave: func(e *walk.Entry) error { return note(e.Place(), false, false) },
+		Dir:   func(p walk.Location, _ *inode.File) error { return note(p, true, true) },
+		Leave: func(e *walk.Entry) error { return note(e.Location(), false, false) },
 		File: func(e *walk.Entry) error {
 			if _, err := e.Stat(); err != nil {
 				return err
 			}
-			return note(e.Place(), true, false)
+			return note(e.Location(), true, false)
 		},
 	})
 	for path, isOpen := range open {
@@ -171,8 +171,8 @@ func TestMountsOfTheSameFilesystemAreLeftOut(t *testing.T) {
 func TestSkippedDirectoryIsNeitherEnteredNorLeft(t *testing.T) {
 	top := lab.Dir(t, 0)
 	lab.WriteFile(t, 0, top+"/skipped/file", "", 0o644)
-	reject := func(e *walk.Entry) error { return fmt.Errorf("visited %s", e.Place().Name()) }
-	run(t, top, walk.Visitor{File: reject, Leave: reject, Dir: func(p walk.Place, _ *inode.File) error {
+	reject := func(e *walk.Entry) error { return fmt.Errorf("visited %s", e.Location().Name()) }
+	run(t, top, walk.Visitor{File: reject, Leave: reject, Dir: func(p walk.Location, _ *inode.File) error {
 		if p.InRoot() {
 			return walk.ErrSkip
 		}
@@ -191,7 +191,7 @@ func TestDirectoryMovedOutDoesNotTakeTheWalkAlong(t *testing.T) {
 			run(t, top, walk.Visitor{
 				File:  func(*walk.Entry) error { return os.Rename(moved, outside+"/b") },
 				Leave: func(e *walk.Entry) error { _ = e.Rmdir(); return nil },
-				Fail:  func(_ walk.Place, err error) { failures = append(failures, err) },
+				Fail:  func(_ walk.Location, err error) { failures = append(failures, err) },
 			})
 		})
 		if _, err := os.Stat(outside + "/b"); err != nil || !slices.Equal(failures, []error{walk.ErrMoved}) {
@@ -208,7 +208,7 @@ func TestDirectoryThatBecameALinkIsAFile(t *testing.T) {
 	var files []string
 	// Files come before the subdirectories of their batch.
 	run(t, top, walk.Visitor{File: func(e *walk.Entry) error {
-		if files = append(files, e.Place().Name()); len(files) > 1 {
+		if files = append(files, e.Location().Name()); len(files) > 1 {
 			return nil
 		}
 		return errors.Join(os.Remove(top+"/gone"), os.Remove(top+"/swapped"), os.Symlink(outside, top+"/swapped"))
@@ -223,7 +223,7 @@ func TestUnreadableDirectoryIsReportedOnce(t *testing.T) {
 	check(t, os.Mkdir(top+"/closed", 0))
 	var failures []string
 	check(t, lab.As(lab.UID, func() error {
-		run(t, top, walk.Visitor{Fail: func(p walk.Place, err error) { failures = append(failures, fmt.Sprint(p.Name(), ": ", err)) }})
+		run(t, top, walk.Visitor{Fail: func(p walk.Location, err error) { failures = append(failures, fmt.Sprint(p.Name(), ": ", err)) }})
 		return nil
 	}))
 	if !slices.Equal(failures, []string{"closed: permission denied"}) {

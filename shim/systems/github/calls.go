@@ -5,8 +5,9 @@ import (
 	"strings"
 )
 
-// The runner builds each of its docker command lines in one fixed way
-// (DockerCommandManager.cs, StepHost.cs). These functions recognise exactly
+// The runner builds each of its docker command lines in one fixed way, in
+// https://github.com/actions/runner/blob/main/src/Runner.Worker/Container/DockerCommandManager.cs
+// and https://github.com/actions/runner/blob/main/src/Runner.Worker/Handlers/StepHost.cs. These functions recognise exactly
 // those, so a line that a workflow wrote passes through, and no table of
 // docker's flags has to be kept up to date.
 

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/process"
 )
 
@@ -103,42 +103,30 @@ func (m Mounts) InContainer(path string) (paths []string) {
 	return paths
 }
 
-// WrittenByJobContainer sorts a job container's trees into those that its steps may
-// change throughout, and the directories that the runner writes to meanwhile. A tool
-// cache outside the work folder may serve other runners, so it only takes new tools.
-func WrittenByJobContainer(trees []string, runner inode.Owner) (whole, shared []string) {
+// Loan returns what a third user of a container with these trees must be able to write.
+func Loan(role job.Role, trees []string) (loan job.Loan) {
+	if role == job.Action {
+		return job.Loan{Directories: []string{ActionWorkspace}, Shared: []string{ActionTemp}}
+	}
 	for _, tree := range trees {
 		switch tree {
 		case ContainerWork + "/" + Actions, ContainerWork + "/" + mappings:
 		case ContainerWork + "/" + Temp:
-			shared = append(shared, tree, tree+"/"+fileCommands)
-		case ContainerTools:
-			shared = append(shared, toolDirectories(runner)...)
+			loan.Shared = append(loan.Shared, tree, tree+"/"+fileCommands)
 		default:
-			whole = append(whole, tree)
+			loan.Whole = append(loan.Whole, tree)
 		}
 	}
-	return whole, shared
+	return loan
 }
 
-// toolDirectories returns those in which new tools and versions are made. It leaves
-// out any that another group writes to, since the hand-back would take it from them.
-func toolDirectories(runner inode.Owner) (paths []string) {
-	add := func(dir inode.Dir) {
-		if dir.Owner.GID == runner.GID || dir.Perm()&0o020 == 0 {
-			paths = append(paths, dir.Path)
+// CommandFiles returns a container's paths for a step's files such as $GITHUB_OUTPUT.
+func CommandFiles(env process.Env) (paths []string) {
+	for _, entry := range env {
+		_, path, _ := strings.Cut(entry, "=")
+		if dir := filepath.Dir(path); dir == ActionCommands || dir == ContainerWork+"/"+Temp+"/"+fileCommands {
+			paths = append(paths, path)
 		}
-	}
-	if top, err := inode.OpenPath(ContainerTools); err == nil {
-		add(top)
-		eachSubdirectory(top, add)
-		top.Close()
 	}
 	return paths
-}
-
-// IsCommandFile recognises a container's path for a file such as $GITHUB_OUTPUT.
-func IsCommandFile(path string) bool {
-	dir := filepath.Dir(path)
-	return dir == ActionCommands || dir == ContainerWork+"/"+Temp+"/"+fileCommands
 }

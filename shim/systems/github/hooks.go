@@ -14,6 +14,9 @@ const (
 	CompletedHook = "ACTIONS_RUNNER_HOOK_JOB_COMPLETED"
 )
 
+// ContainerHooks names a program that takes the place of the runner's own use of docker.
+const ContainerHooks = "ACTIONS_RUNNER_CONTAINER_HOOKS"
+
 // CanCallHook reports whether the runner can run a hook at path, which it passes
 // to the shell unquoted.
 func CanCallHook(path string) bool { return !strings.ContainsAny(path, " \t\"") }

@@ -1,10 +1,16 @@
 package github
 
 import (
+	"errors"
+	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
 )
 
@@ -21,15 +27,38 @@ type Process struct {
 	Dir string
 }
 
-// Processes lists the instances of program that this user can see.
+// Processes lists the instances of program that this user can see. It leaves out those of a
+// container that has another runner at the same path.
 func Processes(program string) (found []Process) {
 	all, _ := process.All()
 	for _, p := range all {
-		if path := programOf(p); filepath.Base(path) == program {
-			found = append(found, Process{p, filepath.Dir(filepath.Dir(path))})
+		path := programOf(p)
+		if dir := filepath.Dir(filepath.Dir(path)); filepath.Base(path) == program && seesAsWeDo(p, dir) {
+			found = append(found, Process{p, dir})
 		}
 	}
 	return found
+}
+
+// seesAsWeDo reports whether dir is the same directory for p. Of another user's process,
+// it can only tell whether its PIDs are numbered like ours.
+func seesAsWeDo(p process.Process, dir string) bool {
+	ours, _ := inode.StatPath(dir)
+	theirs, err := inode.StatPath(p.Path("root") + dir)
+	if errors.Is(err, fs.ErrPermission) {
+		return !p.IsInInnerNamespace()
+	}
+	return err == nil && ours.ID == theirs.ID
+}
+
+// CallingWorker returns the worker that this process descends from.
+func CallingWorker() (process.Process, bool) {
+	for _, p := range process.Ancestors() {
+		if filepath.Base(programOf(p)) == Worker {
+			return p, true
+		}
+	}
+	return process.Process{}, false
 }
 
 // Running returns the process that runs one of this runner's programs.
@@ -51,6 +80,22 @@ func (r *Runner) Workers() (found []Process) {
 		}
 	}
 	return found
+}
+
+// IsBusy is part of [job.System].
+func (r *Runner) IsBusy() bool {
+	return slices.ContainsFunc(r.Workers(), func(worker Process) bool { return worker.Dir != r.Dir })
+}
+
+// CheckIdle returns an error if a job is running in the work folder, whichever runner's it is.
+func (r *Runner) CheckIdle() error {
+	if workers := r.Workers(); len(workers) > 0 {
+		return fmt.Errorf("a job is running on %s (process %d); try again when it has ended", workers[0].Dir, workers[0].PID)
+	}
+	if job.IsOpenIn(r.Work) {
+		return fmt.Errorf("a job is running in %s; try again when it has ended", r.Work)
+	}
+	return nil
 }
 
 func programOf(p process.Process) string {

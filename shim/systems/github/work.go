@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/inode"
 )
 
@@ -29,22 +30,21 @@ const (
 	Home = "_github_home"
 	// fileCommands gains files just before each hook and step.
 	fileCommands = "_runner_file_commands"
+	// workflow holds the event that started the job.
+	workflow = "_github_workflow"
 )
-
-// RunnersOwn are the directories in Temp that the runner uses from the very start
-// of a job. Some are mounted into its containers, so they are never replaced.
-var RunnersOwn = []string{fileCommands, "_github_workflow", "_runner_hook_responses"}
 
 // HomeIn returns the path of the HOME that the runner mounts into containers.
 func HomeIn(work string) string { return work + "/" + Temp + "/" + Home }
 
-// PerJob returns the directories of work that the runner makes anew for each job.
-func PerJob(work string) []string {
-	paths := []string{work + "/" + Temp, work + "/" + Actions, HomeIn(work)}
-	for _, name := range RunnersOwn {
-		paths = append(paths, work+"/"+Temp+"/"+name)
+// PerJob returns the directories of work that the runner makes anew for each job. See
+// https://github.com/actions/runner/blob/main/src/Runner.Worker/TempDirectoryManager.cs.
+func PerJob(work string) job.PerJob {
+	temp := work + "/" + Temp
+	return job.PerJob{
+		Temp: temp, Home: HomeIn(work), Actions: work + "/" + Actions,
+		RunnersOwn: []string{temp + "/" + fileCommands, temp + "/" + workflow, temp + "/_runner_hook_responses"},
 	}
-	return paths
 }
 
 // Trees returns the directories of work that a job in workspace writes. They
@@ -120,6 +120,16 @@ func (w Work) AllTrees() []string {
 		}
 		if (err == nil || slices.Contains(repositories, name)) && !slices.Contains(paths, w.Join(name)) {
 			paths = append(paths, w.Join(name))
+		}
+	}
+	return paths
+}
+
+// Workspaces returns the workspace in each repository's directory among trees.
+func Workspaces(work string, trees []string) (paths []string) {
+	for _, tree := range trees {
+		if IsWorkspace(work, tree) {
+			paths = append(paths, filepath.Join(tree, filepath.Base(tree)))
 		}
 	}
 	return paths

@@ -1,9 +1,8 @@
-// Package client runs the real Docker or Compose client for a step, and notes in
-// the job's record which containers that starts and whether the step waits for them.
+// Package client runs the real Docker client for a step.
 //
-// The containers are made exactly as they would be without it. It adds one option,
-// --cidfile, which only makes the client write the new container's ID down. If it
-// cannot do its part it says nothing, and makes the call as it was given.
+// The containers are made exactly as they would be without it, but for one label that
+// says which job made them. If it cannot do its part it says nothing, and makes the
+// call as it was given.
 package client
 
 import (
@@ -12,43 +11,34 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"os/signal"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"syscall"
 
-	"golang.org/x/sys/unix"
-
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/mechanisms/report"
 )
 
-// The names of the programs that this one stands in for.
-const (
-	Docker  = "docker"
-	Compose = "docker-compose"
-)
+// Docker is the name of the program that this one stands in for.
+const Docker = "docker"
 
-// Client is a real client.
-type Client struct {
-	// Name is [Docker] or [Compose]. Path is "" if there is none.
-	Name, Path string
-}
+// Client is the real client. Path is "" if there is none.
+type Client struct{ Path string }
 
 // Find returns the first client on the search path that is not a link to stepshimctl.
-func Find(name, search string) Client {
+func Find(search string) Client {
 	for dir := range strings.SplitSeq(search, ":") {
-		candidate := filepath.Join(dir, name)
+		candidate := filepath.Join(dir, Docker)
 		target, err := filepath.EvalSymlinks(candidate)
 		if err != nil || !filepath.IsAbs(dir) || isThisProgram(target) {
 			continue
 		}
 		if _, err := exec.LookPath(candidate); err == nil {
-			return Client{name, candidate}
+			return Client{candidate}
 		}
 	}
-	return Client{Name: name}
+	return Client{}
 }
 
 // isThisProgram recognises any copy of it, and this one under any name.
@@ -71,32 +61,19 @@ func (c Client) Engine() string {
 func (c Client) Become(args []string) int {
 	err := fs.ErrNotExist
 	if c.Path != "" {
-		err = syscall.Exec(c.Path, append([]string{c.Name}, args...), os.Environ())
+		err = syscall.Exec(c.Path, append([]string{Docker}, args...), os.Environ())
 	}
-	report.Log{}.Printf("this is stepshim's stand-in for %s, and it cannot run the real one: %v; put that on the PATH too", c.Name, err)
+	report.Log{}.Printf("this is stepshim's stand-in for docker, and it cannot run the real one: %v; put that on the PATH too", err)
 	return process.StatusNotFound
 }
 
 // Call runs the client to its end, and returns its status. It dies with this process.
-func (c Client) Call(args []string, stdout io.Writer) int { return c.call(args, stdout, nil) }
-
-// Command returns a call of the client, which dies with this process.
-func (c Client) Command(args []string) *exec.Cmd {
-	runtime.LockOSThread() // the death signal is tied to the thread
-	cmd := exec.Command(c.Path, args...)
-	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
-	return cmd
-}
-
-func (c Client) call(args []string, stdout io.Writer, forward <-chan os.Signal) int {
+func (c Client) Call(args []string, stdout io.Writer) int {
 	cmd := c.Command(args)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		report.Log{}.Printf("%v", err)
 		return process.StatusNotFound
-	}
-	if forward != nil {
-		go forwardTo(cmd.Process, forward)
 	}
 	_ = cmd.Wait() // the state tells
 	if status, ok := cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
@@ -105,35 +82,10 @@ func (c Client) call(args []string, stdout io.Writer, forward <-chan os.Signal) 
 	return cmd.ProcessState.ExitCode()
 }
 
-// requestsToEnd catches the signals that ask a process to end. Those that were
-// inherited as ignored stay so, for the client to inherit in turn.
-func requestsToEnd() <-chan os.Signal {
-	signals := make(chan os.Signal, 4)
-	for _, sig := range []os.Signal{unix.SIGINT, unix.SIGTERM, unix.SIGHUP, unix.SIGQUIT} {
-		if !signal.Ignored(sig) {
-			signal.Notify(signals, sig)
-		}
-	}
-	return signals
-}
-
-// forwardTo leaves out a terminal's Ctrl-C. The client has had that already, and
-// Compose takes a second one as an order to kill.
-func forwardTo(client *os.Process, signals <-chan os.Signal) {
-	for sig := range signals {
-		if sig != unix.SIGINT || !process.InForeground() {
-			_ = client.Signal(sig) // it may have exited
-		}
-	}
-}
-
-// LinkCompose makes bin, which is first on the search path and holds the link for
-// docker, offer docker-compose exactly when the rest of that path does.
-func LinkCompose(bin, search string) {
-	link := filepath.Join(bin, Compose)
-	if Find(Compose, search).Path == "" {
-		_ = os.Remove(link) // there is usually none
-	} else {
-		_ = os.Symlink(Docker, link) // it is usually there
-	}
+// Command returns a call of the client, which dies with this process.
+func (c Client) Command(args []string) *exec.Cmd {
+	runtime.LockOSThread() // the death signal is tied to the thread
+	cmd := exec.Command(c.Path, args...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
+	return cmd
 }

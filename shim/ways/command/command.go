@@ -9,8 +9,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/lifecycle/inside"
+	"stepshim/shim/job"
+	"stepshim/shim/job/inside"
 	"stepshim/shim/mechanisms/account"
+	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/private"
@@ -20,11 +22,14 @@ import (
 	"stepshim/shim/systems/github"
 )
 
-type gatherer struct{ inside.Facts }
+type gatherer struct {
+	inside.Facts
+	layout systems.Layout
+}
 
 // Run carries out one call of the shim, and returns its exit status.
 func Run(s *settings.Settings, env process.Env) int {
-	g := &gatherer{inside.Facts{Settings: s, Env: env}}
+	g := &gatherer{Facts: inside.Facts{Settings: s, Env: env}}
 	if github.InWorkflow(env) {
 		g.Log = github.Log
 	}
@@ -54,33 +59,51 @@ func (g *gatherer) run() (int, error) {
 			return process.StatusFailed, cmp.Or(g.Blind, err)
 		}
 	}
+	g.describeForCache()
+	g.Layout, g.Brings.User = g.layout.Layout, g.Account.UID
 	return inside.Run(g.Facts), nil
 }
 
 // findLayout learns where the shim runs, and whether something else will end the job.
 func (g *gatherer) findLayout() {
-	g.Layout = systems.Detect(g.Env, g.Cwd, g.Job != "", g.Home, g.Cache)
-	l := &g.Layout
-	onGitHub, finishComes := l.Kind != systems.Other, g.EndedBy == settings.ByFinish
+	g.layout = systems.Detect(g.Env, g.Cwd, g.Job != "", g.Home, g.Cache)
+	l := &g.layout
+	onGitHub, finishComes := l.Role != "", g.EndedBy == settings.ByFinish
 	if onGitHub && !g.startedByRunner() {
 		// It has a job's mounts, as with --volumes-from, but that job is not its own.
-		l.Kind, l.Trees, l.Guesses = systems.Other, nil, l.Trees
+		l.Role, l.Trees, l.Guesses = "", nil, append(l.Trees, l.Guesses...)
 		g.Brings.Exclude(github.ContainerHome)
 	}
 	nested := g.Outer != "" && g.Mode != settings.Finish
-	finishComesElsewhere := finishComes && onGitHub && l.Kind != systems.GitHubJob && g.Mode == settings.Whole
+	finishComesElsewhere := finishComes && onGitHub && l.Role != job.JobContainer && g.Mode == settings.Whole
 	g.Brings.InOuterJob = nested || finishComesElsewhere || g.hostEndsJob(onGitHub)
-	if l.Kind == systems.GitHubJob && !nested {
-		g.Brings.Base, g.Brings.OnGitHub = github.ContainerWork, true
-		g.Brings.FirstContainer = container.Started()
+	if l.Role == job.JobContainer && !nested {
+		g.Brings.Base, g.Brings.PerJob = github.ContainerWork, github.PerJob(github.ContainerWork)
+		g.Brings.OnlyRunnerBefore = container.Started()
 	}
+	if !nested {
+		g.Brings.Workspace = l.Workspace
+	}
+}
+
+// describeForCache gathers what decides which entry of the cache the command gets, and for which tools.
+func (g *gatherer) describeForCache() {
+	if g.Cache == "" {
+		return
+	}
+	if g.Project = g.CacheScope; g.Project == "" {
+		g.Project = g.layout.Project(g.Cwd)
+	}
+	paths, restores := github.CacheStep(g.Env, g.Command)
+	text := strings.Join(g.Command, " ") + "\n" + paths + "\n" + github.Script(g.Command)
+	g.Step = cache.Step{Dirs: []string{g.Cwd, g.layout.Workspace}, Text: text, Paths: paths, Restores: restores}
 }
 
 // startedByRunner reports whether this is a job container or a Docker action of
 // GitHub's runner. A whole command with a job container's mounts is never that,
 // since the runner replaces the ENTRYPOINT there.
 func (g *gatherer) startedByRunner() bool {
-	hasOwnCommand := g.Layout.Kind == systems.GitHubJob && g.Mode == settings.Whole && !github.IsIdleCommand(g.Command)
+	hasOwnCommand := g.layout.Role == job.JobContainer && g.Mode == settings.Whole && !github.IsIdleCommand(g.Command)
 	return (!hasOwnCommand || g.Outer != "") && (github.StartedByRunner(g.Env) || github.InWorkflow(g.Env))
 }
 
@@ -116,9 +139,9 @@ func (g *gatherer) findUser() (err error) {
 
 // runner returns the IDs that "--user owner" stands for.
 func (g *gatherer) runner() (inode.Owner, error) {
-	unfit := g.Layout.Runner.Unfit
+	unfit := g.layout.Runner.Unfit
 	if unfit == nil {
-		return g.Layout.Runner.Owner, nil
+		return g.layout.Runner.Owner, nil
 	}
 	for _, path := range g.Outputs {
 		if to := g.Brings.Trees[path].To; container.CheckOwner(to) == nil {

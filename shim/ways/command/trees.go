@@ -9,8 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/settings"
@@ -22,49 +21,65 @@ func (g *gatherer) findTrees() error {
 	if err := g.applyOwner(); err != nil {
 		return fmt.Errorf("--owner %s: %w", g.Owner, err)
 	}
-	g.Brings.Runner = g.Layout.Runner.Owner
-	g.addDetected(g.Layout.Trees, lifecycle.Defined)
-	g.addDetected(g.Layout.Guesses, lifecycle.Guessed)
-	for i, path := range g.Outputs {
+	g.Brings.Runner = g.layout.Runner.Owner
+	g.addDetected(g.layout.Trees, job.Defined)
+	g.addDetected(g.layout.Guesses, job.Guessed)
+	var outputs []string
+	for _, path := range g.Outputs {
 		dir, err := g.openNamed(path)
 		if err != nil {
-			return fmt.Errorf("--output %q: %w", path, err)
+			if err := g.refuse("--output", path, err); err != nil {
+				return err
+			}
+			continue
 		}
 		dir.Close()
-		tree := lifecycle.Tree{Origin: lifecycle.Named, To: dir.Owner, Chosen: g.Owner != nil}
+		tree := job.Tree{Origin: job.Named, To: dir.Owner, Chosen: g.Owner != nil}
 		if g.Owner != nil && !isHostName(*g.Owner, dir.Owner) {
 			tree.To = *g.Owner
-		} else if g.Owner == nil && g.Layout.Runner.Unfit == nil && covers(g.detected(), dir) {
-			tree.To = g.Layout.Runner.Owner
+		} else if g.Owner == nil && g.layout.Runner.Unfit == nil && covers(g.detected(), dir) {
+			tree.To = g.layout.Runner.Owner
 		}
-		g.Outputs[i] = dir.Path
+		outputs = append(outputs, dir.Path)
 		g.Brings.AddTree(dir.Path, tree)
 	}
+	g.Outputs = outputs
 	g.Brings.Exclude(append(g.Excludes, g.Cache)...)
 	g.includeMountSources()
-	g.Layout.Unclaimed = slices.DeleteFunc(g.Layout.Unclaimed, func(point string) bool {
+	g.layout.Unclaimed = slices.DeleteFunc(g.layout.Unclaimed, func(point string) bool {
 		return slices.ContainsFunc(slices.Concat(g.Outputs, g.Excludes), func(path string) bool { return inode.Within(point, path) || inode.Within(path, point) })
 	})
+	return nil
+}
+
+// refuse returns the error for a setting whose directory cannot be used. Where the
+// workflow did not ask for the shim, and so must not fail for it, that is only a warning.
+func (g *gatherer) refuse(flag, path string, why error) error {
+	err := fmt.Errorf("%s %q: %w", flag, path, why)
+	if !g.FromHost() {
+		return err
+	}
+	g.Ignored = append(g.Ignored, err)
 	return nil
 }
 
 // includeMountSources counts as the job's the directories that the engine has made
 // in the workspace, as root, just before the container started.
 func (g *gatherer) includeMountSources() {
-	for _, source := range g.Layout.Sources {
-		top := g.Layout.Guesses[0]
+	for _, source := range g.layout.Sources {
+		top := g.layout.Guesses[0]
 		tree, known := g.Brings.Trees[top]
-		if _, born := lifecycle.MadeByEngine(source); known && born != 0 {
+		if _, born := container.MadeByEngine(source); known && born != 0 {
 			tree.Since = min(born, cmp.Or(tree.Since, born))
 			g.Brings.Trees[top] = tree
 		}
 	}
 }
 
-func (g *gatherer) detected() []string { return slices.Concat(g.Layout.Trees, g.Layout.Guesses) }
+func (g *gatherer) detected() []string { return slices.Concat(g.layout.Trees, g.layout.Guesses) }
 
-func (g *gatherer) addDetected(paths []string, origin lifecycle.Origin) {
-	runner := g.Layout.Runner
+func (g *gatherer) addDetected(paths []string, origin job.Origin) {
+	runner := g.layout.Runner
 	if runner.Unfit != nil || g.Brings.InOuterJob {
 		return
 	}
@@ -72,14 +87,14 @@ func (g *gatherer) addDetected(paths []string, origin lifecycle.Origin) {
 		// A working directory can be anything, and a variable can lead through a job's link.
 		if resolved, err := g.resolve(path); err == nil && !settings.IsSystemDir(resolved) {
 			seenAsRoot := container.CheckOwner(runner.Owner) != nil
-			g.Brings.AddTree(resolved, lifecycle.Tree{Origin: origin, To: runner.Owner, Chosen: g.Owner != nil, Mapped: seenAsRoot})
+			g.Brings.AddTree(resolved, job.Tree{Origin: origin, To: runner.Owner, Chosen: g.Owner != nil, Mapped: seenAsRoot})
 		}
 	}
 }
 
 // applyOwner lets --owner overrule the detected runner.
 func (g *gatherer) applyOwner() error {
-	runner := &g.Layout.Runner
+	runner := &g.layout.Runner
 	if g.Owner == nil {
 		return nil
 	}
@@ -93,8 +108,8 @@ func (g *gatherer) applyOwner() error {
 		return unfit
 	}
 	// It does not make root's directories, such as a mounted /etc, a workspace.
-	if guessIsRoots := runner.Unfit != nil && len(g.Layout.Guesses) > 0; !guessIsRoots {
-		*runner = decide.Candidate{Owner: *g.Owner, Unfit: unfit}
+	if guessIsRoots := runner.Unfit != nil && len(g.layout.Guesses) > 0 && g.layout.Role == ""; !guessIsRoots {
+		*runner = container.Candidate{Owner: *g.Owner, Unfit: unfit}
 	}
 	return nil
 }
@@ -138,14 +153,14 @@ func (g *gatherer) resolve(path string) (string, error) {
 	return resolved, err
 }
 
-func (g *gatherer) describeLink(path string) decide.Link {
+func (g *gatherer) describeLink(path string) Link {
 	link, _ := inode.StatPath(path)
 	holder, err := inode.OpenPath(filepath.Dir(path))
 	if err != nil {
-		return decide.Link{InJobsTree: true}
+		return Link{InJobsTree: true}
 	}
 	defer holder.Close()
-	return decide.Link{
+	return Link{
 		InImage: container.Owns(holder.File) && g.Job == "",
 		InJobsTree: slices.ContainsFunc(append(g.detected(), g.Cwd), func(tree string) bool {
 			return !settings.IsSystemDir(tree) && inode.Within(holder.Path, tree)
@@ -164,25 +179,30 @@ func withoutPath(err error) error {
 	return err
 }
 
-// checkStorage refuses a place for homes or caches that the runner would try to
+// checkStorage refuses a directory for homes or caches that the runner would try to
 // wipe: root's 0700 directory there would stop every wipe.
 func (g *gatherer) checkStorage() error {
-	// The last two are in the runner's temporary directory, under other names.
-	cleaned := append(slices.Clone(g.Layout.Trees), github.ContainerHome, github.ContainerWorkflow)
-	for _, setting := range [][2]string{{"--home", g.Home}, {"--cache", g.Cache}} {
-		if setting[1] == "" || setting[1] == settings.KeepHome {
-			continue
-		}
-		dir, err := g.openNamed(setting[1])
-		if err == nil {
-			dir.Close()
-		}
-		if err == nil && covers(cleaned, dir) {
-			err = errors.New("it lies in a directory that the runner cleans; choose one outside it")
-		}
-		if err != nil {
-			return fmt.Errorf("%s %q: %w", setting[0], setting[1], err)
-		}
+	return cmp.Or(g.checkDirectory("--home", &g.Home), g.checkDirectory("--cache", &g.Cache))
+}
+
+// checkDirectory unsets a setting that it finds wrong.
+func (g *gatherer) checkDirectory(flag string, setting *string) error {
+	path := *setting
+	if path == "" || path == settings.KeepHome {
+		return nil
 	}
-	return nil
+	dir, err := g.openNamed(path)
+	if err == nil {
+		dir.Close()
+	}
+	// The last two are in the runner's temporary directory, under other names.
+	cleaned := append(slices.Clone(g.layout.Trees), github.ContainerHome, github.ContainerWorkflow)
+	if err == nil && covers(cleaned, dir) {
+		err = errors.New("it lies in a directory that the runner cleans; choose one outside it")
+	}
+	if err == nil {
+		return nil
+	}
+	*setting = ""
+	return g.refuse(flag, path, err)
 }

@@ -1,16 +1,16 @@
 package hostjob
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
-	"stepshim/shim/lifecycle/outside"
+	"golang.org/x/sys/unix"
+
+	"stepshim/shim/job"
+	"stepshim/shim/job/docker"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/joblog"
 	"stepshim/shim/mechanisms/process"
@@ -22,20 +22,22 @@ import (
 // A site is the directory that holds one user's jobs on one engine.
 type site struct {
 	dir, host string
-	store     *lifecycle.Store
+	store     *job.Store
 	// interrupted says that Ctrl-C has ended the command.
 	interrupted bool
 }
 
 func openSite(dir, host string) (_ *site, err error) {
-	s, jobs := &site{dir: dir, host: host}, filepath.Join(dir, "jobs")
-	s.store, err = lifecycle.OpenStore(jobs, &outside.Docker{Host: host, Marker: jobs})
-	if err == nil {
-		ending := func(r *lifecycle.Record) string { return cmp.Or(r.Ending, "killed") }
-		s.store.Log = lifecycle.FileLog{Path: filepath.Join(dir, joblog.FileName), Way: "job", Ending: ending}
+	s := &site{dir: dir, host: host}
+	if s.store, err = job.OpenStore(filepath.Join(dir, "jobs")); err == nil {
+		s.store.Log = job.Log{Path: filepath.Join(dir, joblog.FileName), Way: "job"}
+		s.reconnect()
 	}
 	return s, err
 }
+
+// reconnect forgets that the engine has failed.
+func (s *site) reconnect() { s.store.Use(&docker.Engine{Host: s.host, Marker: s.store.Path}) }
 
 // Logs returns the paths of this user's logs, one for each engine.
 func Logs() (paths []string, err error) {
@@ -55,11 +57,11 @@ func openOwnSite() (*site, error) {
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
 	}
-	docker := client.Find(client.Docker, os.Getenv("PATH"))
-	host := docker.Engine()
+	found := client.Find(os.Getenv("PATH"))
+	host := found.Engine()
 	s, err := openSite(inode.Resolved(filepath.Join(state, "engine-"+inode.Digest(host))), host)
-	if err == nil && docker.Path != "" {
-		err = s.linkClients()
+	if err == nil && found.Path != "" {
+		err = s.linkClient()
 	}
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
@@ -67,10 +69,10 @@ func openOwnSite() (*site, error) {
 	return s, nil
 }
 
-// bin holds the links by which this program stands in for the clients.
+// bin holds the link by which this program stands in for docker.
 func (s *site) bin() string { return filepath.Join(s.dir, "bin") }
 
-func (s *site) linkClients() error {
+func (s *site) linkClient() error {
 	self, err := os.Executable()
 	if err == nil {
 		err = os.MkdirAll(s.bin(), 0o700)
@@ -82,20 +84,21 @@ func (s *site) linkClients() error {
 			err = os.Rename(fresh, link)
 		}
 	}
-	client.LinkCompose(s.bin(), os.Getenv("PATH"))
+	others, _ := filepath.Glob(link + "-*") // Any other link would shadow a program.
+	for _, other := range others {
+		_ = os.Remove(other) // another job may have been quicker
+	}
 	return err
 }
 
-// Client stands in for the client name, and returns its exit status.
-func Client(name string, args []string) int {
-	return client.Find(name, os.Getenv("PATH")).ForStep(args, false, currentJob)
+// Client stands in for docker, and returns its exit status.
+func Client(args []string) int {
+	return client.Find(os.Getenv("PATH")).ForStep(args, false, currentJob)
 }
 
 // currentJob returns the job that this process descends from, or else one that is
 // open in the working directory. The PATH leads to the records.
-func currentJob() *lifecycle.Job {
-	cwd, _ := os.Getwd() // then only a job that is run can be found
-	ancestors := process.Ancestors()
+func currentJob() *job.Job {
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
 		dir := filepath.Dir(bin)
 		if isOurs, _ := filepath.Match("engine-*", filepath.Base(dir)); !isOurs || filepath.Base(filepath.Dir(dir)) != "stepshim" {
@@ -105,41 +108,42 @@ func currentJob() *lifecycle.Job {
 		if err != nil {
 			return nil
 		}
-		jobs := slices.Concat(
-			s.store.Jobs(func(r *lifecycle.Record) bool { return slices.ContainsFunc(ancestors, r.Leader.Is) }),
-			s.store.Jobs(func(r *lifecycle.Record) bool {
-				return r.Life == decide.UntilTold && cwd != "" && inode.Within(inode.Resolved(cwd), r.Base)
-			}))
-		if len(jobs) > 0 {
-			jobs[0].NoteExcludes(settings.Excludes(os.Environ(), jobs[0].Base, nil)...)
-			return jobs[0]
+		if j := s.enclosingJob(); j != nil {
+			var facts job.Facts
+			facts.Exclude(settings.Excludes(os.Environ(), j.Facts().Base, nil)...)
+			_ = j.Add(facts) // the disk may be full, and the call must still be made
+			return j
 		}
 	}
 	return nil
 }
 
+func (s *site) enclosingJob() *job.Job {
+	ancestors := process.Ancestors()
+	if j := s.store.Find(func(j *job.Job) bool { return slices.ContainsFunc(ancestors, j.Facts().Leader.Is) }); j != nil {
+		return j
+	}
+	cwd, err := unix.Getwd()
+	return s.store.Find(func(j *job.Job) bool {
+		return err == nil && j.Facts().Life == job.UntilAsked && j.State() == job.Open && inode.Within(cwd, j.Facts().Base)
+	})
+}
+
 // WatchCommand is the hidden subcommand that calls [Watch].
 const WatchCommand = "watch-job"
 
-// Watch ends a job whose `job run` was killed. args name the job, its site and its engine.
+// Watch follows a job, and ends it if its `job run` is killed. args name the job, its site and its engine.
 func Watch(args []string) error {
 	if len(args) != 3 {
 		return errors.New("want a job, a directory and an engine")
 	}
 	name, dir, host := args[0], args[1], args[2]
-	open := func() (*lifecycle.Store, error) {
+	open := func() (*job.Store, error) {
 		if _, err := os.Stat(dir); err != nil {
 			return nil, err
 		}
 		s, err := openSite(dir, host)
 		return s.store, err
 	}
-	observe := func(job *lifecycle.Job) func() {
-		return func() {
-			if job.Reload(); job.Ending == "" {
-				noteCutShort(job)
-			}
-		}
-	}
-	return outside.Watch(name, open, observe, report.ToFile(filepath.Join(dir, "log"), name))
+	return docker.Watch(name, host, open, report.ToFile(filepath.Join(dir, "log"), name))
 }

@@ -12,8 +12,8 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
@@ -64,56 +64,59 @@ func (r *handler) create() error {
 }
 
 // begin records the container in its job, and readies the job's directories for it.
-func (r *handler) begin(s *survey) (c lifecycle.Container, err error) {
+func (r *handler) begin(s *survey) (c job.Member, err error) {
 	if err := r.openStore(); err != nil {
 		return c, err
 	}
-	defer r.store.Outcome.Report(r.log)
+	defer r.store.Outcome.Report("", r.log)
 	facts := r.factsOf(s)
 	toMap := facts
 	if s.hasShim { // the wrapper has the job, and this record is only for the container's execs
-		facts, s.role = lifecycle.Record{ID: r.id, Life: facts.Life}, lifecycle.OtherContainer
+		facts, s.role = job.Facts{ID: r.id, Life: facts.Life}, job.OtherContainer
 	}
-	job, err := r.store.Begin(facts.ID, facts)
+	j, err := r.store.Begin(facts.ID, facts)
 	if err != nil {
 		return c, err
 	}
-	if job.Runner != s.runner && !s.hasShim { // it was read before the job could change it
-		s.runner = job.Runner
+	if runner := j.Facts().Runner; runner != s.runner && !s.hasShim { // it was read before the job could change it
+		s.runner = runner
 		facts = r.factsOf(s)
 		toMap = facts
 	}
-	c = lifecycle.Container{Role: s.role, Creator: process.MarkOf(os.Getpid()), Mapped: r.decideMapping(s, job, toMap)}
+	c = job.Member{Role: s.role, Creator: process.MarkOf(os.Getpid()), Mapped: r.decideMapping(s, j, toMap)}
 	c.Disabled = settings.IsDisabled(s.spec.Process.Env)
-	c.Cached = s.role != lifecycle.OtherContainer && r.config.Cache != "" && unix.Access(r.config.Cache, unix.F_OK) == nil
-	if facts.OnGitHub && !facts.Disabled {
-		r.provideHome(job, s, c.Mapped)
+	c.Cached = s.role != job.OtherContainer && r.config.Cache != "" && unix.Access(r.config.Cache, unix.F_OK) == nil
+	if facts.Home != "" && !facts.Disabled {
+		r.provideHome(j, s, c.Mapped)
 	}
 	if c.Mapped && !s.hasShim {
 		r.addOwnMounts(&facts, s, true)
 	}
-	facts.Containers = map[string]lifecycle.Container{r.id: c}
-	return c, job.Step(facts)
+	facts.Containers = map[string]job.Member{r.id: c}
+	return c, j.Step(facts)
 }
 
 // factsOf describes the container's job. GitHub's containers share the runner's
 // current job, and any other container is a job of its own.
-func (r *handler) factsOf(s *survey) lifecycle.Record {
-	facts := lifecycle.Record{ID: r.id, Runner: s.runner, Base: s.base}
+func (r *handler) factsOf(s *survey) job.Facts {
+	facts := job.Facts{ID: r.id, Runner: s.runner, Base: s.base}
 	if s.mounts != nil {
 		work := s.mounts.Work()
 		workspace := cmp.Or(s.mounts[github.ActionWorkspace], s.mounts.OnHost(filepath.Clean(s.spec.Process.Cwd)))
-		facts = lifecycle.GitHubJob(work, workspace, r.inWorkDir(s.mounts.Tools()), s.runner)
-		facts.ID, facts.HostStepsFollow = r.currentJob(work), s.role == lifecycle.Action
-		if s.role == lifecycle.JobContainer { // an action may not be the job's first container
-			facts.FirstContainer = inode.PreciseNow()
+		facts = github.Job(work, workspace, r.inWorkDir(s.mounts.Tools()), s.runner)
+		facts.ID, facts.HostStepsFollow = r.currentJob(work), s.role == job.Action
+		if facts.OnlyRunnerBefore = inode.PreciseNow(); s.role == job.Action { // steps on the host may have come first
+			facts.OnlyRunnerBefore = github.JobStart(work)
 		}
 	}
-	facts.Life, facts.Disabled = decide.WhileContainersRun, settings.IsDisabled(s.spec.Process.Env)
+	if s.role != job.OtherContainer {
+		facts.User = onHost(s.spec, s.spec.Process.User).UID
+	}
+	facts.Life, facts.Disabled = job.WhileContainersRun, settings.IsDisabled(s.spec.Process.Env)
 	facts.Repository, facts.RunID, facts.Title = systems.Identity(s.spec.Process.Env)
 	facts.Title = cmp.Or(facts.Title, fmt.Sprintf("container %.12s", r.id))
 	for _, path := range s.trees {
-		facts.AddTree(path, lifecycle.Tree{Origin: lifecycle.Defined, To: s.runner})
+		facts.AddTree(path, job.Tree{Origin: job.Defined, To: s.runner})
 	}
 	r.addOwnMounts(&facts, s, false)
 	facts.Exclude(s.excludes()...)
@@ -131,27 +134,31 @@ func (r *handler) inWorkDir(path string) string {
 // currentJob returns the name of the job that GitHub's runner is running in work.
 func (r *handler) currentJob(work string) string {
 	start := github.JobStart(work)
-	for _, job := range r.store.Jobs(func(j *lifecycle.Record) bool { return j.OnGitHub && j.Base == work && j.Began >= start }) {
-		job.Close()
-		return job.Name()
+	if j := r.gitHubJobSince(work, start); j != nil {
+		defer j.Close()
+		return j.Name()
 	}
 	return "github-" + inode.Digest(fmt.Sprint(work, start))
+}
+
+func (r *handler) gitHubJobSince(work string, start inode.Time) *job.Job {
+	return r.store.Find(func(j *job.Job) bool { return j.Facts().Home == github.HomeIn(work) && j.Began() >= start })
 }
 
 // addOwnMounts adds the container's writable mounts as trees in which only what it
 // makes is handed back. It leaves out those that an open job will hand back, unless
 // they are mapped: what root does there must be looked at as soon as it is over.
-func (r *handler) addOwnMounts(facts *lifecycle.Record, s *survey, mapped bool) {
+func (r *handler) addOwnMounts(facts *job.Facts, s *survey, mapped bool) {
 	for _, source := range s.writable() {
-		inOwnJob := facts.OnGitHub && inode.Within(source, facts.Base)
-		if inOwnJob || !mapped && s.role == lifecycle.OtherContainer && r.inOpenJob(source, s.base) {
+		inOwnJob := facts.Home != "" && inode.Within(source, facts.Base)
+		if inOwnJob || !mapped && s.role == job.OtherContainer && r.inOpenJob(source, s.base) {
 			continue
 		}
-		tree := lifecycle.Tree{Origin: lifecycle.Guessed, To: s.runner, AnyAge: []uint32{spareID}}
-		if s.role == lifecycle.OtherContainer { // other users' files may be meant for a later container
+		tree := job.Tree{Origin: job.Guessed, To: s.runner, AnyAge: []uint32{spareID}}
+		if s.role == job.OtherContainer { // other users' files may be meant for a later container
 			tree.From = []uint32{onHost(s.spec, specs.User{}).UID, spareID}
 		}
-		path, since := lifecycle.MadeByEngine(source)
+		path, since := container.MadeByEngine(source)
 		tree.Since = since
 		facts.AddTree(path, tree)
 	}
@@ -160,22 +167,23 @@ func (r *handler) addOwnMounts(facts *lifecycle.Record, s *survey, mapped bool) 
 // inOpenJob reports whether a job that something else will end holds path.
 func (r *handler) inOpenJob(path, base string) bool {
 	for dir := path; inode.Within(dir, base) && dir != "/"; dir = filepath.Dir(dir) {
-		if inode.IsAnnounced(dir, lifecycle.JobOpen) {
+		if job.IsOpenIn(dir) {
 			return true
 		}
 	}
-	jobs := r.store.Jobs(func(j *lifecycle.Record) bool {
-		return j.OnGitHub && j.HasJobContainer() && inode.Within(path, j.Base) && j.Began >= github.JobStart(j.Base)
+	j := r.store.Find(func(j *job.Job) bool {
+		facts := j.Facts()
+		return facts.Home != "" && facts.HasJobContainer() && inode.Within(path, facts.Base) && j.Began() >= github.JobStart(facts.Base)
 	})
-	for _, job := range jobs {
-		job.Close()
+	if j != nil {
+		j.Close()
 	}
-	return len(jobs) > 0
+	return j != nil
 }
 
 // provideHome gives GitHub's HOME to the container's user, who may be unable to take it.
-func (r *handler) provideHome(job *lifecycle.Job, s *survey, mapped bool) {
-	dir, _, err := inode.PinPath(job.Home)
+func (r *handler) provideHome(j *job.Job, s *survey, mapped bool) {
+	dir, _, err := inode.PinPath(j.Facts().Home)
 	if err != nil {
 		return
 	}
@@ -184,5 +192,5 @@ func (r *handler) provideHome(job *lifecycle.Job, s *survey, mapped bool) {
 	if mapped {
 		user = s.runner
 	}
-	job.Outcome().AddPath("prepare", dir.Path, job.ProvideHome(&dir, user, job.Prepared))
+	j.Outcome().AddPath("prepare", dir.Path, j.ProvideHome(&dir, user, !j.IsNew()))
 }

@@ -4,19 +4,18 @@ import (
 	"errors"
 	"os"
 	"os/exec"
-	"slices"
 	"syscall"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/cachesize"
 	"stepshim/shim/mechanisms/process"
-	"stepshim/shim/operator/maintenance"
 )
 
 // These are how this program calls itself. runc has no such verbs.
 const cleanVerb, pruneVerb = "stepshim-clean", "stepshim-prune"
 
 // delete has runc stop the container, and then waits for what that makes due.
-func (r *handler) delete(job *lifecycle.Job) int {
+func (r *handler) delete(j *job.Job) int {
 	runc := exec.Command(r.config.Runc, r.args...)
 	runc.Stdout, runc.Stderr = os.Stdout, os.Stderr
 	failed := runc.Run()
@@ -24,9 +23,9 @@ func (r *handler) delete(job *lifecycle.Job) int {
 		r.note(failed)
 	}
 	if failed == nil || !r.isRunning(r.id) {
-		job.NoteDeleted(r.id)
+		j.NoteDeleted(r.id)
 		// It cleans in a process of its own, since the engine kills this one after 30 seconds.
-		cleaner := exec.Command(r.layout.Program(), "--root", r.root, cleanVerb, job.Name())
+		cleaner := exec.Command(r.layout.Program(), "--root", r.root, cleanVerb, j.Name())
 		cleaner.Dir, cleaner.Env, cleaner.SysProcAttr = "/", []string{"PATH=" + os.Getenv("PATH")}, &syscall.SysProcAttr{Setsid: true}
 		r.note(cleaner.Run())
 	}
@@ -37,30 +36,30 @@ func (r *handler) delete(job *lifecycle.Job) int {
 }
 
 func (r *handler) isRunning(id string) bool {
-	running, err := r.Running()
-	return err != nil || slices.ContainsFunc(running, func(c lifecycle.Running) bool { return c.ID == id })
+	running, err := r.runningSpecs()
+	return err != nil || running[id] != nil
 }
 
-// clean ends the jobs that are due where the job name has been at work.
+// clean ends the job name, if that was its last container.
 func (r *handler) clean(name string) error {
 	if err := r.openStore(); err != nil {
 		return err
 	}
-	job, err := r.store.Open(name)
+	j, err := r.store.Open(name)
 	if err != nil {
 		return nil // the next container was quicker to end it
 	}
-	job.Close()
+	defer j.Close()
 	defer r.boundCache()
-	defer r.store.Outcome.Report(r.log)
-	if err := r.store.EndDue(&job.Record); !errors.Is(err, lifecycle.ErrNotYet) {
+	defer r.store.Outcome.Report("", r.log)
+	if err := j.EndIfDue(); !errors.Is(err, job.ErrNotYet) {
 		return err
 	}
 	return nil
 }
 
-func (r *handler) cacheBound() maintenance.CacheBound {
-	return maintenance.CacheBound{Dir: r.config.Cache, Size: r.config.CacheSize, Stamp: r.layout.CacheStamp()}
+func (r *handler) cacheBound() cachesize.Bound {
+	return cachesize.Bound{Dir: r.config.Cache, Size: r.config.CacheSize, Stamp: r.layout.CacheStamp()}
 }
 
 // boundCache starts a process that nothing waits for.

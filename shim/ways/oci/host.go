@@ -4,13 +4,15 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 )
 
@@ -20,19 +22,18 @@ func (r *handler) stateDir() string { return filepath.Clean(r.root) + ".stepshim
 
 func (r *handler) openStore() (err error) {
 	if r.store == nil {
-		if r.store, err = lifecycle.OpenStore(r.stateDir(), r); err != nil {
+		if r.store, err = job.OpenStore(r.stateDir()); err != nil {
 			r.store = nil
 			return err
 		}
-		ending := func(*lifecycle.Record) string { return "containers stopped" }
-		r.store.Log = lifecycle.FileLog{Path: r.layout.JobLog(), Way: "runtime", Ending: ending}
-		err = r.migrate()
+		r.store.Use(r)
+		r.store.Log = job.Log{Path: r.layout.JobLog(), Way: "runtime"}
 	}
 	return err
 }
 
 // jobOf returns the job that has this call's container, or nil.
-func (r *handler) jobOf() *lifecycle.Job {
+func (r *handler) jobOf() *job.Job {
 	if _, err := inode.StatPath(r.stateDir()); err != nil || r.openStore() != nil {
 		return nil
 	}
@@ -63,23 +64,24 @@ func (r *handler) runningSpecs() (running map[string]*specs.Spec, err error) {
 	return running, inode.PathError("list containers with", r.config.Runc, err)
 }
 
-// Running is part of [lifecycle.Host].
-func (r *handler) Running() (running []lifecycle.Running, err error) {
-	all, err := r.runningSpecs()
-	for id, spec := range all {
-		c := lifecycle.Running{ID: id, Name: id[:min(len(id), 12)]}
-		for _, b := range slices.DeleteFunc(bindsOf(spec), func(b bind) bool { return !b.writable }) {
-			c.Writes = append(c.Writes, b.source)
+// List is part of [job.Engine]. A container that has stopped is gone, as far as runc knows.
+func (r *handler) List(near string) (all []job.Container, err error) {
+	running, err := r.runningSpecs()
+	for _, id := range slices.Sorted(maps.Keys(running)) {
+		if mountsAt(running[id], engine.HelperProgram) {
+			continue
 		}
-		running = append(running, c)
+		c := job.Container{ID: id, Name: id[:min(len(id), 12)], Running: true}
+		for _, b := range bindsOf(running[id], near) {
+			c.Mounts = append(c.Mounts, job.Mount{Source: b.source, ReadOnly: !b.writable})
+		}
+		all = append(all, c)
 	}
-	return running, err
+	return all, err
 }
 
-// Stop is part of [lifecycle.Host]. A job here ends only when its containers have.
-func (r *handler) Stop(*lifecycle.Job) error { return nil }
-
-// Clean is part of [lifecycle.Host]. The runtime is root already.
-func (r *handler) Clean(cleanup lifecycle.Cleanup, out *lifecycle.Outcome) error {
+// CleanAsRoot is part of [job.Engine]. The runtime of a rootless engine has no more rights to ask for.
+func (r *handler) CleanAsRoot(cleanup job.Cleanup, out *job.Outcome) error {
+	cleanup.Unprivileged = false
 	return cleanup.Run(out)
 }

@@ -15,8 +15,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go/features"
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
@@ -44,17 +43,17 @@ var errNotNeeded = errors.New("the container makes no files there as the host's 
 
 // decideMapping reports whether the container's writable mounts are to be mapped,
 // and readies them if so.
-func (r *handler) decideMapping(s *survey, job *lifecycle.Job, facts lifecycle.Record) bool {
+func (r *handler) decideMapping(s *survey, j *job.Job, facts job.Facts) bool {
 	why := r.whyNotMap(s, slices.DeleteFunc(slices.Clone(s.binds), func(b bind) bool { return !b.writable }))
 	if why == nil {
 		why = r.checkNeighbours(s)
 	}
 	if why == nil {
-		why = readyForMapping(s, facts)
+		why = readyForMapping(s, j, facts)
 	}
 	if why != nil && !errors.Is(why, errNotNeeded) {
 		r.log.Printf("not mapped, so its files are handed back at deletion: %v", why)
-		job.NoteTrouble("a container was not mapped: " + why.Error())
+		j.NoteTrouble("a container was not mapped: " + why.Error())
 	}
 	return why == nil
 }
@@ -88,10 +87,13 @@ func (r *handler) whyNotMap(s *survey, binds []bind) error {
 // change through the mapping.
 func (r *handler) checkNeighbours(s *survey) error {
 	running, err := r.runningSpecs()
-	place := decide.Place{Base: s.base, Trees: s.writable()}
+	own := job.Facts{Base: s.base}
+	for _, path := range s.writable() {
+		own.AddTree(path, job.Tree{})
+	}
 	for _, spec := range running {
-		for _, b := range bindsOf(spec) {
-			if b.writable && len(spec.Mounts[b.index].UIDMappings) == 0 && decide.Spared(place, b.source) != nil {
+		for _, b := range bindsOf(spec, s.base) {
+			if b.writable && len(spec.Mounts[b.index].UIDMappings) == 0 && own.Reaches(b.source) {
 				return errors.New("an unmapped container writes to the same directories")
 			}
 		}
@@ -101,29 +103,24 @@ func (r *handler) checkNeighbours(s *survey) error {
 
 // readyForMapping hands back what root owns in the job's trees. In any other
 // directory, root's older files are not the job's to change, so there it refuses.
-func readyForMapping(s *survey, job lifecycle.Record) error {
-	var cleanup lifecycle.Cleanup
-	add := func(path string) {
-		info, _ := inode.StatPath(path)
-		cleanup.Trees = append(cleanup.Trees, lifecycle.Handback{Path: path, ID: info.ID, To: s.runner, Limits: handback.Limits{From: []uint32{0}, RootsGroup: true}})
-	}
-	for path, tree := range job.Trees {
-		if tree.Origin == lifecycle.Defined {
-			add(path)
+func readyForMapping(s *survey, j *job.Job, facts job.Facts) error {
+	var paths []string
+	for path, tree := range facts.Trees {
+		if tree.Origin == job.Defined {
+			paths = append(paths, path)
 		}
 	}
 	for _, source := range s.writable() {
-		top, born := lifecycle.MadeByEngine(source)
+		top, born := container.MadeByEngine(source)
 		switch {
-		case job.OnGitHub && inode.Within(source, job.Base), job.Trees[source].Origin == lifecycle.Defined:
+		case facts.Home != "" && inode.Within(source, facts.Base), facts.Trees[source].Origin == job.Defined:
 		case born != 0:
-			add(top)
+			paths = append(paths, top)
 		case handback.Finds(source, nil, func(info *inode.Info) bool { return info.Owner.UID == 0 || info.Owner.GID == 0 }):
 			return fmt.Errorf("%s holds files of root's", source)
 		}
 	}
-	out := new(lifecycle.Outcome)
-	return errors.Join(cleanup.Run(out), out.Err())
+	return j.ReadyForMapping(s.runner, paths)
 }
 
 // shimDrops reports whether args start the shim with --user.

@@ -20,10 +20,10 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/installed"
 	"stepshim/shim/mechanisms/joblog"
 	"stepshim/shim/mechanisms/report"
-	"stepshim/shim/operator/files"
 )
 
 // Name is the runtime's name in daemon.json, and Program that of its file.
@@ -41,7 +41,7 @@ type Config struct {
 	Runc     string   `json:"runc"`
 	WorkDirs []string `json:"work_dirs"`
 	Cache    string   `json:"cache,omitempty"`
-	// CacheSize is as in [maintenance.CacheBound].
+	// CacheSize is as in [cachesize.Bound].
 	CacheSize int64 `json:"cache_size,omitempty"`
 	// MapRoot turns ID-mapped mounts on.
 	MapRoot bool `json:"map_root,omitempty"`
@@ -65,12 +65,12 @@ func (l Layout) Log() string { return filepath.Join(string(l), "runtime.log") }
 // JobLog has a line for each job.
 func (l Layout) JobLog() string { return filepath.Join(string(l), joblog.FileName) }
 
-// CacheStamp is as in [maintenance.CacheBound].
+// CacheStamp is as in [cachesize.Bound].
 func (l Layout) CacheStamp() string { return filepath.Join(string(l), "next-cache-check") }
 
 // Config reads the configuration.
 func (l Layout) Config() (config Config, err error) {
-	err = files.ReadConfig(l.ConfigPath(), ConfigFormat, &config)
+	err = installed.ReadConfig(l.ConfigPath(), ConfigFormat, &config)
 	return config, err
 }
 
@@ -80,7 +80,7 @@ type handler struct {
 	layout Layout
 	config Config
 	log    report.Log
-	store  *lifecycle.Store // nil until it is opened
+	store  *job.Store // nil until it is opened
 }
 
 // Main handles one call from the engine, and returns its exit status.
@@ -106,8 +106,8 @@ func Main(args []string) int {
 	case r.verb == "exec":
 		err = r.exec()
 	case r.verb == "delete":
-		if job := r.jobOf(); job != nil {
-			return r.delete(job)
+		if j := r.jobOf(); j != nil {
+			return r.delete(j)
 		}
 	}
 	r.note(err)

@@ -12,7 +12,8 @@ import (
 	"github.com/tidwall/sjson"
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
@@ -67,7 +68,7 @@ func (d *document) mapMounts(binds []bind, runner inode.Owner) {
 }
 
 // wrapProcess puts the shim before a process. at is its place in the document.
-func (d *document) wrapProcess(at string, p *specs.Process, c lifecycle.Container, mode ...string) {
+func (d *document) wrapProcess(at string, p *specs.Process, c job.Member, mode ...string) {
 	args := p.Args
 	if slices.Contains(engineInits, args[0]) && len(args) > 2 && args[1] == "--" { // the shim does their work
 		args = args[2:]
@@ -86,8 +87,9 @@ var (
 	systemInits = []string{"init", "systemd"}
 )
 
-func (r *handler) rewrite(doc *document, s *survey, c lifecycle.Container) {
-	if settings.IsDisabled(s.spec.Process.Env) {
+func (r *handler) rewrite(doc *document, s *survey, c job.Member) {
+	if c.Disabled {
+		doc.trustRepositories("process.", s.spec.Process, c)
 		return
 	}
 	if s.spec.Process.User.Umask == nil {
@@ -97,7 +99,7 @@ func (r *handler) rewrite(doc *document, s *survey, c lifecycle.Container) {
 		doc.mapMounts(slices.DeleteFunc(s.binds, func(b bind) bool { return !b.writable }), s.runner)
 		doc.dropMknod("process.", s.spec.Process)
 	}
-	if c.Role == lifecycle.OtherContainer {
+	if c.Role == job.OtherContainer {
 		return
 	}
 	doc.addMount(r.layout.Shim(), settings.MountedShim, "ro")
@@ -106,6 +108,15 @@ func (r *handler) rewrite(doc *document, s *survey, c lifecycle.Container) {
 	}
 	if first := s.spec.Process.Args[0]; !slices.Contains(systemInits, filepath.Base(first)) || slices.Contains(engineInits, first) {
 		doc.wrapProcess("process.", s.spec.Process, c)
+	}
+}
+
+// trustRepositories does for a job container that has no shim what that would do for git,
+// since hand-backs make its repositories the runner's all the same.
+func (d *document) trustRepositories(at string, p *specs.Process, c job.Member) {
+	if env := process.Env(p.Env); c.Role != job.OtherContainer {
+		git.TrustInEnv(&env)
+		d.set(at+"env", env)
 	}
 }
 
@@ -125,8 +136,8 @@ func (d *document) dropMknod(at string, p *specs.Process) {
 // spec, which has none of create's edits.
 func (r *handler) exec() error {
 	path := r.flags["process"]
-	job := r.jobOf()
-	if path == "" || job == nil {
+	j := r.jobOf()
+	if path == "" || j == nil {
 		return nil
 	}
 	text, err := os.ReadFile(path)
@@ -137,19 +148,19 @@ func (r *handler) exec() error {
 	if err := json.Unmarshal(text, p); err != nil || len(p.Args) == 0 {
 		return inode.PathError("read", path, err)
 	}
-	if repository, run, title := systems.Identity(p.Env); job.Repository == "" && repository != "" { // a job container itself is not told
-		_ = job.Note(lifecycle.Record{Repository: repository, RunID: run, Title: title})
-	}
-	c := job.Containers[r.id]
+	var named job.Facts // Only its steps, and not a job container itself, have these variables.
+	named.Repository, named.RunID, named.Title = systems.Identity(p.Env)
+	_ = j.Add(named) // it is only for the log
+	c, doc := j.Facts().Containers[r.id], &document{text: text}
 	if c.Disabled {
-		return nil
+		doc.trustRepositories("", p, c)
+		return doc.save(path)
 	}
 	unix.Umask(umask) // runc 1.1 passes its own on
-	needsShim := c.Role != lifecycle.OtherContainer
+	needsShim := c.Role != job.OtherContainer
 	if !needsShim && !c.Mapped {
 		return nil
 	}
-	doc := &document{text: text}
 	if c.Mapped {
 		doc.dropMknod("", p)
 	}

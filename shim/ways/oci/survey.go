@@ -7,8 +7,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/settings"
@@ -19,7 +18,7 @@ import (
 // A survey is what a container's spec says of its place in a job.
 type survey struct {
 	spec *specs.Spec
-	role lifecycle.Role
+	role job.Role
 	// base is the runner's topmost directory in a work directory.
 	base   string
 	runner inode.Owner
@@ -40,11 +39,16 @@ type bind struct {
 }
 
 // bindsOf returns a spec's bind mounts, with the links in their sources resolved.
-func bindsOf(spec *specs.Spec) (binds []bind) {
+// For another container's spec, near is as in [container.ResolverNear].
+func bindsOf(spec *specs.Spec, near string) (binds []bind) {
+	resolve := func(path string) string { return inode.Resolved(path) }
+	if near != "" {
+		resolve = container.ResolverNear(near)
+	}
 	for i, m := range spec.Mounts {
 		has := func(option string) bool { return slices.Contains(m.Options, option) }
 		if m.Type == "bind" || has("bind") || has("rbind") {
-			binds = append(binds, bind{i, inode.Resolved(m.Source), !has("ro") && !has("rro")})
+			binds = append(binds, bind{i, resolve(m.Source), !has("ro") && !has("rro")})
 		}
 	}
 	return binds
@@ -64,8 +68,8 @@ func mountsAt(spec *specs.Spec, destination string) bool {
 
 // survey finds what the container shares with a runner. If that is nothing, it has no binds.
 func (r *handler) survey(spec *specs.Spec) *survey {
-	s := &survey{spec: spec, role: lifecycle.OtherContainer, hasShim: slices.Contains(spec.Process.Args, settings.MountedShim)}
-	binds := bindsOf(spec)
+	s := &survey{spec: spec, role: job.OtherContainer, hasShim: slices.Contains(spec.Process.Args, settings.MountedShim)}
+	binds := bindsOf(spec, "")
 	mounts := mountsOf(spec, binds)
 	// One container serves one runner. GitHub's is the one whose HOME it has.
 	s.base, s.runner = r.runnerOf(mounts.Work())
@@ -82,7 +86,7 @@ func (r *handler) survey(spec *specs.Spec) *survey {
 		}
 	}
 	if trees := systems.JobTrees(spec.Process.Env, spec.Process.Args, spec.Process.Cwd); s.mounts == nil && trees != nil {
-		s.role = lifecycle.JobContainer
+		s.role = job.JobContainer
 		for _, tree := range trees {
 			// The container's variables can choose only among what it may write anyway.
 			if path := mounts.OnHost(filepath.Clean(tree)); s.canWrite(path) {
@@ -97,9 +101,9 @@ func (s *survey) recogniseGitHub(mounts github.Mounts) {
 	switch process := s.spec.Process; {
 	case !github.StartedByRunner(process.Env):
 	case mounts.IsJobContainer() && (s.hasShim || github.IsIdleCommand(process.Args)):
-		s.role, s.mounts = lifecycle.JobContainer, mounts
+		s.role, s.mounts = job.JobContainer, mounts
 	case mounts.IsAction():
-		s.role, s.mounts = lifecycle.Action, mounts
+		s.role, s.mounts = job.Action, mounts
 	}
 }
 
@@ -117,6 +121,9 @@ func (s *survey) writable() (paths []string) {
 // paths that it may write anyway.
 func (s *survey) excludes() []string {
 	paths := settings.Excludes(s.spec.Process.Env, s.spec.Process.Cwd, mountsOf(s.spec, s.binds).OnHost)
+	for _, path := range systems.CleanedAsRoot(s.spec.Process.Env) {
+		paths = append(paths, mountsOf(s.spec, s.binds).OnHost(path))
+	}
 	return slices.DeleteFunc(paths, func(path string) bool { return !s.canWrite(path) })
 }
 
@@ -128,7 +135,7 @@ func (s *survey) canWrite(path string) bool {
 // directory from a work directory down to path, since what a job can change lies
 // further down.
 func (r *handler) runnerOf(path string) (base string, owner inode.Owner) {
-	var candidates []decide.Candidate
+	var candidates []container.Candidate
 	for _, work := range r.config.WorkDirs {
 		if !inode.Within(path, work) {
 			continue
@@ -137,11 +144,11 @@ func (r *handler) runnerOf(path string) (base string, owner inode.Owner) {
 		for name := range strings.SplitSeq(strings.TrimPrefix(path, work), "/") {
 			base = filepath.Join(base, name)
 			if info, err := inode.StatPath(base); err == nil && info.IsDir() {
-				candidates = append(candidates, decide.Candidate{Owner: info.Owner, Dir: base, Unfit: container.CheckOwner(info.Owner)})
+				candidates = append(candidates, container.Candidate{Owner: info.Owner, Dir: base, Unfit: container.CheckOwner(info.Owner)})
 			}
 		}
 	}
-	if runner := decide.Runner(candidates...); runner.Unfit == nil {
+	if runner := container.FindRunner(candidates...); runner.Unfit == nil {
 		return runner.Dir, runner.Owner
 	}
 	return "", inode.Owner{}

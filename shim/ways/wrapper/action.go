@@ -2,16 +2,13 @@ package wrapper
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"slices"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
@@ -25,7 +22,7 @@ func (l *launch) run() (int, error) {
 	if err := l.checkShimRuns(); err != nil {
 		return 0, err
 	}
-	image, err := l.engine.ImageInspect(context.Background(), l.Image)
+	image, err := l.engine.InspectImage(l.Image)
 	if err != nil || image.Config == nil {
 		return 0, fmt.Errorf("inspect image %s: %w", l.Image, err)
 	}
@@ -35,13 +32,14 @@ func (l *launch) run() (int, error) {
 	}
 	mounts := l.Mounts()
 	facts := l.facts(mounts[github.ActionWorkspace], "")
-	facts.Containers = map[string]lifecycle.Container{l.Name: {Role: lifecycle.Action, Creator: process.MarkOf(os.Getpid())}}
+	facts.Containers = map[string]job.Member{l.Name: {Role: job.Action, Creator: process.MarkOf(os.Getpid())}}
 	facts.Exclude(settings.Excludes(l.env(), github.ActionWorkspace, mounts.OnHost)...)
-	job, err := l.step(l.worker(), facts)
+	began := inode.Now()
+	j, err := l.step(facts)
 	if err != nil {
 		return 0, err
 	}
-	showEarlierWarnings(job)
+	showEarlierWarnings(j)
 	lifeline, release := l.openLifeline()
 	defer release()
 	var asRoot []string
@@ -49,19 +47,18 @@ func (l *launch) run() (int, error) {
 	if user != nil {
 		asRoot = []string{"--user", "0:0"}
 	}
-	status := l.real.Call(slices.Concat(l.args(asRoot...), l.handBackFlags(job), user, lifeline, []string{"--"}, command), os.Stdout)
+	status := l.real.Call(slices.Concat(l.args(asRoot...), l.handBackFlags(j), user, lifeline, []string{"--"}, command), os.Stdout)
 	if mayNeverHaveRun := status >= process.StatusFailed && status < process.StatusSignal; mayNeverHaveRun {
 		_ = os.Remove(l.layout.Path(shimProof)) // the host may have changed since
 		if err := l.checkShimRuns(); err != nil {
 			return 0, err
 		}
 	}
-	if shimMayHaveDied := status >= process.StatusFailed; shimMayHaveDied && !job.HasJobContainer() {
-		err := job.Exited(decide.Facts{HostStepsFollow: true}, func() error { return l.docker.Remove(job, l.Name) })
-		job.Outcome().AddPath("hand back the action's outputs", "", err)
-		job.Outcome().Report(l.log)
+	if shimMayHaveDied := status >= process.StatusFailed; shimMayHaveDied && !j.Facts().HasJobContainer() {
+		j.Outcome().AddPath("hand back the action's outputs", "", j.ActionDied(l.Name, began))
+		j.Outcome().Report(facts.Workspace, l.log)
 	} else if status == 0 {
-		job.NoteDeleted(l.Name)
+		j.NoteDeleted(l.Name)
 	}
 	return status, nil
 }
@@ -76,13 +73,12 @@ func (l *launch) checkShimRuns() error {
 	if _, err := os.Stat(l.layout.Path(shimProof)); err == nil {
 		return nil
 	}
-	ctx := context.Background()
-	id, err := l.engine.CreateHelper(ctx, engine.Helper{}) // unlike -v, this refuses a path that the engine lacks
+	id, err := l.engine.CreateHelper(engine.Helper{}) // unlike -v, this refuses a path that the engine lacks
 	if err != nil {
 		return err
 	}
-	image, err := l.engine.EmptyImage(ctx)
-	if err = errors.Join(err, l.engine.Remove(ctx, id)); err != nil {
+	image, err := l.engine.EmptyImage()
+	if err = errors.Join(err, l.engine.Remove(id, false)); err != nil {
 		return err
 	}
 	probe := exec.Command(l.real.Path, "run", "--rm", "--network=none", "-v", l.shimMount(), "--entrypoint", settings.MountedShim, image, "--version")
@@ -94,23 +90,21 @@ func (l *launch) checkShimRuns() error {
 }
 
 // handBackFlags tells an action's shim whether to hand back, and what to leave.
-func (l *launch) handBackFlags(job *lifecycle.Job) []string {
+func (l *launch) handBackFlags(j *job.Job) []string {
 	ender := settings.ByHostLater
-	if job.HasJobContainer() {
+	if j.Facts().HasJobContainer() {
 		ender = settings.ByHost
 	}
-	return append(l.excludeFlags(job), "--ended-by", string(ender))
+	return append(l.excludeFlags(j), "--ended-by", string(ender))
 }
 
 // excludeFlags tells a shim what the workflow excludes, and what running containers keep.
-func (l *launch) excludeFlags(job *lifecycle.Job) (flags []string) {
+func (l *launch) excludeFlags(j *job.Job) (flags []string) {
 	mounts := l.Mounts()
 	for target, source := range mounts {
 		mounts[target] = inode.Resolved(source)
 	}
-	left, _ := job.Spared() // the calls around this one report a broken engine
-	paths := slices.Concat(slices.Collect(maps.Keys(left)), slices.Collect(maps.Keys(job.Excludes)))
-	for _, path := range paths {
+	for _, path := range j.KeptPaths() {
 		for _, inContainer := range mounts.InContainer(path) {
 			flags = append(flags, "--exclude", inContainer)
 		}

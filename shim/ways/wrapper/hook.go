@@ -9,11 +9,12 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"stepshim/shim/lifecycle"
-	"stepshim/shim/operator/githubinstall"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/container"
+	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
-	"stepshim/shim/ways/client"
+	"stepshim/shim/ways/installation"
 )
 
 // Hook is the runner's job-started or job-completed hook. It begins or ends the
@@ -34,7 +35,7 @@ func Hook(event string) error {
 		return err
 	}
 	w.useRealHome()
-	return becomeHook(r, githubinstall.OperatorHook(r, githubinstall.HookVariables[event]))
+	return becomeHook(r, installation.OperatorHook(r, installation.HookVariables[event]))
 }
 
 func (w *wrapper) onEvent(event string) error {
@@ -43,47 +44,55 @@ func (w *wrapper) onEvent(event string) error {
 		return err
 	}
 	facts := s.facts(os.Getenv(github.WorkspaceVariable), cmp.Or(os.Getenv(github.ToolsVariable), s.runner.Tools()))
-	switch githubinstall.HookVariables[event] {
+	facts.Exclude(settings.Excludes(s.env(), os.Getenv(github.WorkspaceVariable), nil)...)
+	switch installation.HookVariables[event] {
 	case github.StartedHook:
 		err = s.begin(facts)
 	case github.CompletedHook:
-		facts.Prepared = true // if the job was never begun, it is too late to sweep
-		var job *lifecycle.Job
-		if job, err = s.step(s.worker(), facts); err == nil {
-			showEarlierWarnings(job)
-			s.afterLastStep(job)
+		var j *job.Job
+		if j, err = s.step(facts); err == nil {
+			showEarlierWarnings(j)
+			s.afterLastStep(j)
 		}
 	default: // an install or uninstall, which finishes what is due
-		s.store.Finisher = lifecycle.ByOperator
-		err = s.store.EndDue(nil)
-		s.store.Outcome.Report(w.log)
+		s.store.Finisher = job.ByOperator
+		err = s.store.EndDue()
+		s.store.Outcome.Report("", w.log)
 	}
 	return err
 }
 
-func (s *site) begin(facts lifecycle.Record) error {
+func (s *site) begin(facts job.Facts) error {
 	s.clearLifelines()
-	client.LinkCompose(s.layout.Bin(), os.Getenv("PATH"))
-	facts.Hooked, facts.Ignored = true, client.IgnoredSignals()
-	facts.Exclude(settings.Excludes(s.env(), os.Getenv(github.WorkspaceVariable), nil)...)
+	facts.Hooked, facts.Current = true, s.runner.CurrentFiles(os.Environ())
 	if s.hasFreshHome() {
 		s.remakeHome()
 		facts.HostHome = s.layout.Home()
-		facts.Define([]string{facts.HostHome}, "")
+		if container.CheckOwner(facts.Runner) == nil {
+			facts.AddTree(facts.HostHome, job.Tree{Origin: job.Defined, To: facts.Runner})
+		}
 	}
-	_, err := s.step(s.worker(), facts)
+	_, err := s.step(facts)
 	if s.hasFreshHome() {
 		err = errors.Join(err, s.furnishHome())
 	}
-	s.store.TellLeftRunning(s.log.Printf)
-	return errors.Join(err, s.restorePath(), s.layout.RememberWork(s.runner.Work))
+	return errors.Join(err, s.prepareSteps(), s.layout.RememberWork(s.runner.Work))
+}
+
+// prepareSteps sets the environment of the job's steps. Container hooks start containers
+// without the wrapper, which then can neither take the host's PATH out nor put the shim in.
+func (s *site) prepareSteps() error {
+	if os.Getenv(github.ContainerHooks) != "" {
+		return github.SetVariable(git.TrustSetting)
+	}
+	return s.restorePath()
 }
 
 // operatorsHookFollows reports whether anything runs after the job's last step
 // that must find the runner clean.
 func (s *site) operatorsHookFollows() bool {
 	inEffect := os.Getenv(github.CompletedHook)
-	return inEffect != "" && !githubinstall.IsOwnHook(inEffect) || githubinstall.OperatorHook(s.runner, github.CompletedHook) != ""
+	return inEffect != "" && !installation.IsOwnPath(inEffect) || installation.OperatorHook(s.runner, github.CompletedHook) != ""
 }
 
 func (w *wrapper) clearLifelines() {

@@ -1,97 +1,68 @@
 package wrapper
 
 import (
-	"cmp"
 	"fmt"
 	"os"
-	"slices"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
-	"stepshim/shim/lifecycle/outside"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/process"
-	"stepshim/shim/operator/githubinstall"
 	"stepshim/shim/systems"
 	"stepshim/shim/systems/github"
+	"stepshim/shim/ways/installation"
 )
 
 // A site is a runner, with the store of its jobs.
 type site struct {
 	*wrapper
 	runner *github.Runner
-	docker *outside.Docker
-	store  *lifecycle.Store
+	store  *job.Store
 }
 
 func (w *wrapper) open() (*site, error) {
-	r, err := githubinstall.OpenRunner(w.layout.RunnerDir())
+	r, err := installation.OpenRunner(w.layout.RunnerDir())
 	if err != nil {
 		return nil, err
 	}
-	s := &site{wrapper: w, runner: r, docker: &outside.Docker{Host: w.config.Host, Marker: w.layout.Jobs()}}
-	if s.store, err = lifecycle.OpenStore(w.layout.Jobs(), s.docker); err != nil {
-		return nil, err
-	}
-	s.store.Shared = func() bool {
-		return slices.ContainsFunc(r.Workers(), func(worker github.Process) bool { return worker.Dir != r.Dir })
-	}
-	s.store.Log = lifecycle.FileLog{Path: w.layout.JobLog(), Way: "github", Ending: s.ending}
-	return s, s.migrate()
-}
-
-func (s *site) ending(job *lifecycle.Record) string {
-	if job.Leader.Runs() { // the runner has yet to conclude it
-		return "finished"
-	}
-	return cmp.Or(s.runner.Result(job.Began), "unknown")
+	_ = os.Mkdir(w.layout.Jobs(), 0o700) // it is usually there
+	r.Marker = w.layout.Jobs()           // An ephemeral runner deletes its own file as the job ends.
+	store, err := installation.OpenJobs(r, w.config.Host)
+	return &site{w, r, store}, err
 }
 
 // facts describes a job of the runner. workspace and tools are as the runner spells them.
-func (s *site) facts(workspace, tools string) lifecycle.Record {
-	facts := lifecycle.GitHubJob(s.runner.Work, s.runner.InWork(workspace), tools, s.runner.Owner)
-	facts.Life, facts.RemovesContainers = decide.WhileLeaderRuns, s.config.RemoveContainers
+func (s *site) facts(workspace, tools string) job.Facts {
+	facts := github.Job(s.runner.Work, s.runner.InWork(workspace), tools, s.runner.Owner)
+	facts.Life, facts.RemovesContainers = job.WhileLeaderRuns, s.config.RemoveContainers
 	facts.Repository, facts.RunID, facts.Title = systems.Identity(os.Environ())
 	return facts
 }
 
-// worker returns the process that runs the current job. If it cannot be recognised,
-// it is the one that has called us.
-func (s *site) worker() process.Process {
-	worker, found := s.runner.Running(github.Worker)
+// step begins or joins the job of the worker that has called, adds facts to it, and has it watched.
+func (s *site) step(facts job.Facts) (*job.Job, error) {
+	worker, found := github.CallingWorker()
 	if !found {
 		worker, _ = process.Find(os.Getppid())
 	}
-	return worker
-}
-
-// step begins or joins the job of worker, adds facts to it, and has it watched.
-func (s *site) step(worker process.Process, facts lifecycle.Record) (*lifecycle.Job, error) {
-	facts.ID = fmt.Sprintf("worker-%d-%d", worker.PID, worker.Started)
-	if worker.PID != 0 {
-		facts.Leader = process.MarkOf(worker.PID)
-	}
-	job, err := s.store.Begin(facts.ID, facts)
-	defer s.store.Outcome.Report(s.log)
+	facts.ID, facts.Leader = fmt.Sprintf("worker-%d-%d", worker.PID, worker.Started), process.MarkOf(worker.PID)
+	j, err := s.store.Begin(facts.ID, facts)
+	defer s.store.Outcome.Report(facts.Workspace, s.log)
 	if err != nil {
 		return nil, err
 	}
-	if !job.Prepared {
-		job.Sync()
-	}
-	if err := outside.StartWatcher(job, WatchCommand, job.Name()); err != nil {
+	if err := j.StartWatcher("stepshimctl", WatchCommand, j.Name()); err != nil {
 		s.log.Warnf("this job will be cleaned up only when the next one begins: %v", err)
 	}
-	return job, job.Step(facts)
+	return j, j.Step(facts)
 }
 
 // afterLastStep leaves the End to the job's watcher, if all that comes next will
 // wait for it. Otherwise it ends the job now.
-func (s *site) afterLastStep(job *lifecycle.Job) {
-	nextJobWaits := job.Hooked && job.IsWatched() && job.Leader.Runs()
+func (s *site) afterLastStep(j *job.Job) {
+	nextJobWaits := j.Facts().Hooked && j.IsWatched() && j.State() == job.Open
 	if nextJobWaits && !s.operatorsHookFollows() {
-		job.MakeWay()
+		j.MakeWay()
 		return
 	}
-	s.store.Outcome.AddPath("end the job", "", job.End())
-	s.store.Outcome.Report(s.log)
+	s.store.Outcome.AddPath("end the job", "", j.End(job.Conclusion{}))
+	s.store.Outcome.Report(j.Facts().Workspace, s.log)
 }

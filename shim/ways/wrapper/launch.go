@@ -2,7 +2,6 @@ package wrapper
 
 import (
 	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -10,13 +9,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/moby/moby/client"
-
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/installed"
 	"stepshim/shim/mechanisms/process"
-	"stepshim/shim/operator/files"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
 )
@@ -42,13 +39,13 @@ func (w *wrapper) prepare(call github.Launch) (*launch, error) {
 	if inode.Resolved(call.Mounts().Work()) != s.runner.Work {
 		return nil, errOtherRunner
 	}
-	if err := files.CheckShim(w.layout.Shim()); err != nil {
+	if err := installed.CheckShim(w.layout.Shim()); err != nil {
 		return nil, err
 	}
 	if _, err := os.Stat(w.layout.Lifelines()); err != nil { // Docker would create it, as root
 		return nil, err
 	}
-	e, err := s.docker.Engine()
+	e, err := engine.Connect(w.config.Host)
 	return &launch{s, call, e}, err
 }
 
@@ -105,7 +102,7 @@ func (l *launch) create() (int, error) {
 // createPlain warns only if the runner's own line works. If not, the fault is in the
 // workflow's options, and Docker's error says all.
 func (l *launch) createPlain(why error) int {
-	status := l.real.Call(slices.Concat(l.Head, l.Options, []string{"--entrypoint", l.Entrypoint, l.Image}, l.Command), os.Stdout)
+	status := l.real.Call(withTrust(slices.Concat(l.Head, l.Options, []string{"--entrypoint", l.Entrypoint, l.Image}, l.Command)), os.Stdout)
 	if status == 0 {
 		l.warnOfFallback(why)
 	}
@@ -113,43 +110,51 @@ func (l *launch) createPlain(why error) int {
 }
 
 func (l *launch) start(id string) error {
-	ctx := context.Background()
-	inspected, err := l.engine.ContainerInspect(ctx, id, client.ContainerInspectOptions{})
+	inspected, err := l.engine.Inspect(id)
 	if err != nil {
 		return err
 	}
-	config, mounts := inspected.Container.Config, l.Mounts()
+	config, mounts := inspected.Config, l.Mounts()
 	if s, err := settings.Parse([]string{string(settings.Idle), "--ended-by", string(settings.ByHost)}, config.Env); err != nil {
 		return err
 	} else if s.Disable {
 		return errDisabled
 	}
 	facts := l.facts(mounts.OnHost(config.WorkingDir), mounts.Tools())
-	facts.FirstContainer, facts.Containers = inode.PreciseNow(), map[string]lifecycle.Container{id: {Role: lifecycle.JobContainer}}
+	facts.OnlyRunnerBefore, facts.Containers = inode.PreciseNow(), map[string]job.Member{id: {Role: job.JobContainer}}
 	facts.Exclude(settings.Excludes(config.Env, config.WorkingDir, mounts.OnHost)...)
-	job, err := l.step(l.worker(), facts)
+	j, err := l.step(facts)
 	if err != nil {
 		return err
 	}
-	if _, err := l.engine.ContainerStart(ctx, id, client.ContainerStartOptions{}); err != nil {
-		return err
+	// This is the runner's own next call, which may rightly take longer than a request of ours.
+	if out, err := l.real.Command([]string{"start", id}).CombinedOutput(); err != nil {
+		return fmt.Errorf("docker start: %w: %s", err, bytes.TrimSpace(out))
 	}
-	// Only root can give HOME to the image's user.
+	return l.begin(j, id, userFlag(config.User))
+}
+
+// begin has the shim prepare the job in its container. Only root can give HOME to the image's user.
+func (l *launch) begin(j *job.Job, id string, user []string) error {
 	command := []string{settings.MountedShim, string(settings.Begin), "--ended-by", string(settings.ByHost)}
 	var env []string
-	if user := userFlag(config.User); user != nil {
-		command = slices.Concat(command, user, l.excludeFlags(job))
-		for tools, source := range mounts {
-			if source == mounts.Tools() {
+	if user != nil {
+		command = slices.Concat(command, user, l.excludeFlags(j))
+		for tools, source := range l.Mounts() {
+			if source == l.Mounts().Tools() {
 				env = []string{github.ToolsVariable + "=" + tools}
 			}
 		}
 	}
 	var said strings.Builder
-	status, err := l.engine.Exec(ctx, id, command, &said, env...)
+	status, err := l.engine.Exec(id, command, &said, env...)
 	l.relay(said.String())
 	if err == nil && status != 0 && status != process.StatusFailed {
 		err = fmt.Errorf("run %s in the container: exit status %d", settings.MountedShim, status)
+	}
+	// An image can name its user, and HOME's owner is that user's number on the host.
+	if home, missing := inode.StatPath(github.HomeIn(l.runner.Work)); missing == nil {
+		_ = j.Add(job.Facts{User: home.Owner.UID}) // without it, less is handed back
 	}
 	return err
 }

@@ -5,14 +5,14 @@ import (
 	"slices"
 	"strings"
 
-	"stepshim/shim/operator/githubinstall"
 	"stepshim/shim/systems/github"
+	"stepshim/shim/ways/installation"
 )
 
 // restorePath gives host steps the PATH that the runner was started with, if that is
 // no longer the one that the install had to write into .env.
 func (s *site) restorePath() error {
-	own := githubinstall.OwnPath(s.runner)
+	own := installation.RunnersPath(s.runner)
 	if s.config.Env.AddedPath == "" || own == "" || s.layout.Bin()+":"+own == os.Getenv("PATH") {
 		return nil
 	}

@@ -1,20 +1,18 @@
 package wrapper
 
 import (
-	"maps"
-	"slices"
 	"strings"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/shim/systems/github"
 )
 
 // annotate words a warning of the wrapper's own, and notes it for the operator's log.
 func (w *wrapper) annotate(text string) string {
-	if job := w.currentJob(); job != nil {
-		defer job.Close()
-		job.NoteTrouble(strings.TrimPrefix(text, "stepshim: "))
+	if j := w.currentJob(); j != nil {
+		defer j.Close()
+		j.NoteTrouble(strings.TrimPrefix(text, "stepshim: "))
 	}
 	return w.showWhenPossible(text)
 }
@@ -25,9 +23,9 @@ func (w *wrapper) showWhenPossible(text string) string {
 	if !w.outsideStep {
 		return github.Annotate(text)
 	}
-	if job := w.currentJob(); job != nil {
-		defer job.Close()
-		_ = job.Note(lifecycle.Record{Unshown: map[string]bool{text: true}}) // it is in the job's log in any case
+	if j := w.currentJob(); j != nil {
+		defer j.Close()
+		j.WarnLater(text)
 	}
 	return text
 }
@@ -43,11 +41,8 @@ func (w *wrapper) relay(output string) {
 }
 
 // showEarlierWarnings is for the start of a step, or of the completed hook.
-func showEarlierWarnings(job *lifecycle.Job) {
-	for _, text := range slices.Sorted(maps.Keys(job.Unshown)) {
-		if job.Unshown[text] {
-			report.WriteLine(github.Annotate(text))
-			_ = job.Note(lifecycle.Record{Unshown: map[string]bool{text: false}}) // at worst it is shown again
-		}
+func showEarlierWarnings(j *job.Job) {
+	for _, text := range j.TakeWarnings() {
+		report.WriteLine(github.Annotate(text))
 	}
 }

@@ -18,18 +18,19 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/lifecycle"
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/mechanisms/report"
-	"stepshim/shim/operator/githubinstall"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
 	"stepshim/shim/ways/client"
+	"stepshim/shim/ways/installation"
 )
 
 type wrapper struct {
-	layout githubinstall.Layout
-	config githubinstall.Config
+	layout installation.Layout
+	config installation.Config
 	real   client.Client
 	log    report.Log
 	// outsideStep says that the runner does not read this call's output as a step's.
@@ -39,12 +40,12 @@ type wrapper struct {
 // load finds the installation that this program is part of.
 func load() (*wrapper, error) {
 	self, err := os.Executable()
-	w := &wrapper{layout: githubinstall.Layout(filepath.Dir(self))}
+	w := &wrapper{layout: installation.Layout(filepath.Dir(self))}
 	if w.log.Annotate = w.annotate; err == nil {
 		w.config, err = w.layout.Config()
 	}
-	if w.real = (client.Client{Name: client.Docker, Path: w.config.Docker}); unix.Access(w.real.Path, unix.X_OK) != nil {
-		w.real = client.Find(client.Docker, os.Getenv("PATH"))
+	if w.real = (client.Client{Path: w.config.Docker}); unix.Access(w.real.Path, unix.X_OK) != nil {
+		w.real = client.Find(os.Getenv("PATH"))
 	}
 	return w, err
 }
@@ -52,15 +53,12 @@ func load() (*wrapper, error) {
 // IsInstalled reports whether this program is the copy in a runner's directory.
 func IsInstalled() bool {
 	self, _ := os.Executable() // then it is taken for none
-	return filepath.Base(filepath.Dir(self)) == githubinstall.DirName
+	return filepath.Base(filepath.Dir(self)) == installation.DirName
 }
 
-// Client stands in for the client name, and returns its exit status.
-func Client(name string, args []string) int {
+// Client stands in for docker, and returns its exit status.
+func Client(args []string) int {
 	w, broken := load()
-	if name != client.Docker {
-		return w.stepsCall(client.Find(name, os.Getenv("PATH")), args)
-	}
 	if w.hasFreshHome() && github.CalledByWorker() {
 		w.useRealHome()
 	}
@@ -69,8 +67,8 @@ func Client(name string, args []string) int {
 	}
 	w.outsideStep = len(args) > 0 && args[0] != "run"
 	if id, ok := github.ParseRemove(args); ok && broken == nil {
-		if s, job := w.jobOf(id); job != nil {
-			return s.remove(job, id, args)
+		if s, j := w.jobOf(id); j != nil {
+			return s.remove(j, id, args)
 		}
 	}
 	status, err := w.launch(args, broken)
@@ -91,7 +89,17 @@ func (w *wrapper) withoutShim(args []string, why error) int {
 	default:
 		w.warnOfFallback(why)
 	}
-	return w.stepsCall(w.real, args)
+	if _, isJobContainer := github.ParseCreate(args); isJobContainer && !errors.Is(why, errOtherRunner) {
+		args = withTrust(args)
+	}
+	return w.stepsCall(args)
+}
+
+// withTrust makes git in a job container that has no shim trust the repositories that
+// earlier hand-backs have made the runner's. The workflow's own value comes later, and wins.
+func withTrust(create []string) []string {
+	call, _ := github.ParseCreate(create)
+	return slices.Insert(slices.Clone(create), len(call.Head), "-e", git.TrustSetting)
 }
 
 func (w *wrapper) warnOfFallback(why error) {
@@ -99,8 +107,8 @@ func (w *wrapper) warnOfFallback(why error) {
 }
 
 func (w *wrapper) noteDisabled() {
-	if job := w.currentJob(); job != nil && !job.Disabled {
-		_ = job.Note(lifecycle.Record{Disabled: true}) // it is only for the log
+	if j := w.currentJob(); j != nil {
+		_ = j.Add(job.Facts{Disabled: true}) // it is only for the log
 	}
 }
 
@@ -108,15 +116,12 @@ func (w *wrapper) noteDisabled() {
 func (w *wrapper) env() process.Env { return append(os.Environ(), w.config.Defaults()...) }
 
 // currentJob returns the job that the runner is running, or nil.
-func (w *wrapper) currentJob() *lifecycle.Job {
-	store, err := w.layout.OpenJobs(nil)
+func (w *wrapper) currentJob() *job.Job {
+	s, err := w.open()
 	if err != nil {
 		return nil
 	}
-	for _, job := range store.Jobs(func(r *lifecycle.Record) bool { return r.Leader.Runs() }) {
-		return job
-	}
-	return nil
+	return s.store.Find(func(j *job.Job) bool { return j.State() == job.Open })
 }
 
 // launch starts a job container or a Docker action with the shim in it.
@@ -147,7 +152,7 @@ func (w *wrapper) launch(args []string, broken error) (int, error) {
 }
 
 // jobOf returns the job that has the container, or nil.
-func (w *wrapper) jobOf(container string) (*site, *lifecycle.Job) {
+func (w *wrapper) jobOf(container string) (*site, *job.Job) {
 	s, err := w.open()
 	if err != nil {
 		return nil, nil
@@ -156,33 +161,35 @@ func (w *wrapper) jobOf(container string) (*site, *lifecycle.Job) {
 }
 
 // remove passes the runner's rm of a job container on. No step follows it.
-func (s *site) remove(job *lifecycle.Job, id string, args []string) int {
+func (s *site) remove(j *job.Job, id string, args []string) int {
 	status := s.real.Call(args, os.Stdout)
 	if status == 0 {
-		job.NoteDeleted(id)
+		j.NoteDeleted(id)
 	}
-	if ourHookFollows := githubinstall.IsOwnHook(os.Getenv(github.CompletedHook)); !ourHookFollows {
-		s.afterLastStep(job)
+	if ourHookFollows := installation.IsOwnPath(os.Getenv(github.CompletedHook)); !ourHookFollows {
+		s.afterLastStep(j)
 	}
 	return status
 }
 
-// stepsCall makes a call that gets no shim, and notes it in the runner's current job.
-func (w *wrapper) stepsCall(program client.Client, args []string) int {
-	return program.ForStep(args, github.IsRunnersLaunch(args), func() *lifecycle.Job {
-		job := w.currentJob()
-		if job != nil {
-			noteExcludes(job, w.env())
+// stepsCall makes a call that gets no shim.
+func (w *wrapper) stepsCall(args []string) int {
+	return w.real.ForStep(args, github.IsRunnersLaunch(args), func() *job.Job {
+		j := w.currentJob()
+		if j != nil {
+			var facts job.Facts
+			facts.Exclude(settings.Excludes(w.env(), os.Getenv(github.WorkspaceVariable), nil)...)
+			_ = j.Add(facts) // the disk may be full, and the call must still be made
 		}
-		return job
+		return j
 	})
 }
 
 // exec runs a step through the shim.
 func (w *wrapper) exec(step github.Exec) int {
-	_, job := w.jobOf(step.Container())
-	if job != nil {
-		showEarlierWarnings(job)
+	_, j := w.jobOf(step.Container())
+	if j != nil {
+		showEarlierWarnings(j)
 	} else if current := w.currentJob(); current != nil { // its container runs without the shim
 		showEarlierWarnings(current)
 	}
@@ -190,7 +197,7 @@ func (w *wrapper) exec(step github.Exec) int {
 	if disabled {
 		w.noteDisabled()
 	}
-	if job == nil || disabled {
+	if j == nil || disabled {
 		return w.real.Become(slices.Concat(step.Head, step.Command))
 	}
 	lifeline, release := w.openLifeline()

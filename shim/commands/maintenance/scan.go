@@ -1,0 +1,192 @@
+// Package maintenance is the work that an operator asks for between jobs: finding and
+// curing what stands in a runner's way. What is to be kept, and the hand-back, are those of a job.
+package maintenance
+
+import (
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"github.com/moby/moby/api/types/mount"
+
+	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/bazel"
+	"stepshim/shim/mechanisms/engine"
+	"stepshim/shim/mechanisms/handback"
+	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/keep"
+	"stepshim/shim/mechanisms/report"
+	"stepshim/shim/mechanisms/walk"
+	"stepshim/shim/systems/github"
+)
+
+// Findings is what stands in the runner's way.
+type Findings struct {
+	report.Tally
+	// Foreign entries belong to someone else. Locked ones are the runner's own
+	// directories, without u+rwx. Both are keyed by the tree that holds them.
+	Foreign, Locked map[string]*report.Sample
+	// Kept holds the foreign entries of workspaces that containers keep, by the index of the reason.
+	Kept map[int]*report.Sample
+	// Leftovers are the entries of the temporary directory, but for the runner's own.
+	Leftovers report.Sample
+	Installs  []Install
+}
+
+// Request asks for a runner to be examined. Its paths hold no links.
+type Request struct {
+	// Marker is a file that the runner owns.
+	Marker, Work, Tools, Cache string
+	// Keep holds the rules of each reason for which something is kept. Those of Asked are no finding.
+	Keep     [][]keep.Rule
+	Asked    []keep.Rule
+	Progress bool
+}
+
+// Scan examines a runner whose jobs use the engine at host, and cache. It changes nothing.
+// If it cannot be root, it sees what this user can.
+func Scan(r *github.Runner, host, cache string, kept []job.Kept, progress bool) (*Findings, error) {
+	req := Request{Marker: r.Marker, Work: r.Work, Tools: inode.Resolved(r.Tools()), Cache: cache, Progress: progress}
+	for _, k := range kept {
+		if req.Keep = append(req.Keep, k.Rules); k.Why == job.OnRequest {
+			req.Asked = append(req.Asked, k.Rules...)
+		}
+	}
+	mounts := []mount.Mount{engine.Bind(req.Marker, true), engine.Bind(req.Work, true), engine.Bind(cache, true)}
+	if !inode.Within(req.Tools, req.Work) {
+		mounts = append(mounts, engine.Bind(req.Tools, true))
+	}
+	if found, err := ScanTask.AsRoot(host, req, mounts...); err == nil {
+		return found, nil
+	}
+	return ScanTask.Run(req)
+}
+
+// ScanTask is the work of [Scan].
+var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Request) (*Findings, error) {
+	marker, err := inode.StatPath(r.Marker)
+	if err != nil {
+		return nil, err
+	}
+	s := &scanner{Request: r, Findings: &Findings{Foreign: map[string]*report.Sample{}, Locked: map[string]*report.Sample{}, Kept: map[int]*report.Sample{}}}
+	if r.Progress {
+		defer report.ShowProgress(r.Work, &s.seen, report.Log{}.Printf)()
+	}
+	var workspaces []string
+	s.facts, workspaces = github.AllJobs(r.Work, r.Tools, marker.Owner)
+	for _, workspace := range workspaces {
+		listed, err := keep.Listed(workspace)
+		s.AddPath("read", workspace+"/"+keep.FileName, err)
+		s.Asked = append(s.Asked, listed...)
+	}
+	for _, tree := range slices.Sorted(maps.Keys(s.facts.Trees)) {
+		walkPath(tree, s.visitor(tree))
+	}
+	eachCachedInstallDir(r.Cache, func(installs inode.Dir) { s.noteDamage(installs, false) })
+	return s.Findings, nil
+}}
+
+type scanner struct {
+	Request
+	*Findings
+	facts job.Facts
+	seen  atomic.Int64
+	mu    sync.Mutex
+}
+
+func walkPath(path string, visitor walk.Visitor) {
+	if dir, _, err := inode.PinPath(path); err == nil {
+		walk.Walk(dir, visitor)
+		dir.Close()
+	}
+}
+
+func (s *scanner) visitor(tree string) walk.Visitor {
+	runner := s.facts.Runner.UID
+	asked := keep.For(tree, runner, s.Asked)
+	var byContainers []*keep.Set
+	for _, rules := range s.Keep {
+		byContainers = append(byContainers, keep.For(tree, runner, withEntries(rules)))
+	}
+	visit := func(at walk.Location, info *inode.Info) error {
+		if s.seen.Add(1); asked.Holds(at, info) {
+			return walk.ErrSkip
+		}
+		return s.check(tree, at, info, byContainers)
+	}
+	return walk.Visitor{
+		Dir: func(at walk.Location, dir *inode.File) error {
+			withInstalls(at, dir, func(installs inode.Dir) { s.noteDamage(installs, github.IsWorkspace(s.Work, tree)) })
+			return visit(at, &dir.Info)
+		},
+		File: func(entry *walk.Entry) error {
+			info, err := entry.Stat()
+			if err == nil {
+				_ = visit(entry.Location(), &info) // a file has nothing to skip
+			}
+			return err
+		},
+		Fail: func(at walk.Location, err error) { s.Add("read", at.Path, err) },
+	}
+}
+
+// withEntries gives each rule a condition that every entry meets. The walk then goes on
+// through the runner's own directories, to the first entries that are another's.
+func withEntries(rules []keep.Rule) []keep.Rule {
+	rules = slices.Clone(rules)
+	for i := range rules {
+		rules[i].BornBefore = cmp.Or(rules[i].BornBefore, math.MaxInt64)
+	}
+	return rules
+}
+
+func (s *scanner) check(tree string, at walk.Location, info *inode.Info, byContainers []*keep.Set) error {
+	perJob, runner := s.facts.PerJob, s.facts.Runner
+	isLeftover := tree == perJob.Temp && at.InRoot() && !slices.Contains(perJob.RunnersOwn, at.Path()) && !s.leadsToKept(at.Path())
+	if !isLeftover && handback.Right(info, runner) {
+		return nil
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.IndexFunc(byContainers, func(set *keep.Set) bool { return set.Holds(at, info) }); i >= 0 {
+		if github.IsWorkspace(s.Work, tree) {
+			addTo(s.Kept, i, at)
+		}
+		return walk.ErrSkip
+	}
+	if isLeftover {
+		s.Leftovers.Add(at.Path)
+	}
+	switch isShared := s.facts.Trees[tree].Origin == job.Project; {
+	case info.Owner.UID == runner.UID && !handback.Right(info, runner):
+		addTo(s.Locked, tree, at)
+	case info.Owner.UID != runner.UID && (!isShared || info.Owner.UID == 0):
+		addTo(s.Foreign, tree, at)
+	}
+	return nil
+}
+
+func (s *scanner) leadsToKept(path string) bool {
+	return slices.ContainsFunc(slices.Concat(s.Keep...), func(rule keep.Rule) bool { return inode.Within(rule.Path, path) })
+}
+
+func addTo[K comparable](samples map[K]*report.Sample, key K, at walk.Location) {
+	if samples[key] == nil {
+		samples[key] = new(report.Sample)
+	}
+	samples[key].Add(at.Path)
+}
+
+func (s *scanner) noteDamage(installs inode.Dir, inWorkspace bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	names, _ := installs.Names()
+	for _, name := range names {
+		if damage := bazel.Damage(installs, name); damage != "" {
+			s.Installs = append(s.Installs, Install{installs.Join(name), damage, inWorkspace})
+		}
+	}
+}

@@ -1,0 +1,140 @@
+package inside
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"slices"
+
+	"stepshim/shim/mechanisms/bazel"
+	"stepshim/shim/mechanisms/cache"
+	"stepshim/shim/mechanisms/container"
+	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/settings"
+)
+
+// attachCache points the tools at the cache. A job that cannot have it is only slower.
+func (c *call) attachCache() {
+	if c.Cache == "" {
+		return
+	}
+	outerShimHasWarned := c.Outer != "" && c.Env.Get(settings.Variable("cache")) == c.Cache
+	if err := c.useCache(); err != nil && !outerShimHasWarned {
+		c.warnOnce("this job runs without its cache: %v", err)
+	}
+}
+
+func (c *call) useCache() error {
+	root, err := inode.OpenPath(c.Cache)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	entry, err := cache.Attach(root, c.Project, c.Account.Owner)
+	if err != nil {
+		return err
+	}
+	// Between steps the lock must stay, for the sake of a Bazel server.
+	if c.job.Dir != nil && c.Outer == "" && !c.isWhole() {
+		if err := c.holdLock(entry.Dir); err != nil {
+			entry.Close()
+			return err
+		}
+	}
+	c.cache = &entry
+	step := c.Step
+	step.Env = &c.Env
+	err = entry.Export(step)
+	// A nested shim, such as the bazel of images/bazel, must find the same entry.
+	c.Env.Set(settings.Variable("cache"), c.Cache)
+	c.Env.Set(settings.Variable("cache-scope"), c.Project)
+	return errors.Join(err, c.shareBazel(entry.Dir, step))
+}
+
+// shareBazel needs a HOME that goes with the job: one of ours, or the container's own.
+func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
+	home := c.home
+	if home == nil && c.FromHost() && c.Home == "" {
+		if dir, err := inode.OpenPath(c.Env.Get("HOME")); err == nil && container.Owns(dir.File) {
+			home = &dir
+		}
+	}
+	if home == nil {
+		return nil
+	}
+	if !step.Archives() { // to any other script, a link is as good as a directory
+		step.Text = step.Paths
+	}
+	for _, dir := range c.userCacheDirs() {
+		top := *home
+		if !inode.Within(dir, home.Path) {
+			var isOwn bool
+			if top, isOwn = openContainersOwn(dir, entry.Owner); !isOwn || c.Job != "" {
+				continue
+			}
+		}
+		for link, cached := range bazel.Links(c.Env.Get("USER")) {
+			path := filepath.Join(dir, link)
+			if rel, _ := filepath.Rel(top.Path, path); !step.Names(path) {
+				err = errors.Join(err, bazel.Share(entry, top, rel, cached))
+			} else if bazel.Unshare(entry, path) { // a copy of an install base would lack its timestamps
+				err = errors.Join(err, c.cache.CopyOut(cached, path, step.Restores || cached == bazel.CachedInstalls))
+			}
+		}
+	}
+	listed, _ := c.Users.ByUID(c.Account.UID)
+	if c.Job == "" && (c.Account.UID == 0 || listed.Home == home.Path) {
+		bazel.EnableDiskCache(entry, listed.Home)
+	}
+	return err
+}
+
+// openContainersOwn opens or makes a directory, if that is part of the container.
+func openContainersOwn(path string, owner inode.Owner) (inode.Dir, bool) {
+	existing := path
+	info, err := inode.StatPath(existing)
+	for ; err != nil && existing != "/"; info, err = inode.StatPath(existing) {
+		existing = filepath.Dir(existing)
+	}
+	if !container.Owns(inode.File{Info: info}) {
+		return inode.Dir{}, false
+	}
+	dir, err := inode.EnsurePath(path, owner)
+	return dir, err == nil && container.Owns(dir.File)
+}
+
+// userCacheDirs returns where one release of Bazel or another keeps its state.
+func (c *call) userCacheDirs() []string {
+	dirs := []string{filepath.Join(cmp.Or(c.Env.Get("HOME"), "/"), ".cache")}
+	if chosen := c.Env.Get("XDG_CACHE_HOME"); filepath.IsAbs(chosen) {
+		dirs = append(dirs, filepath.Clean(chosen))
+	}
+	return slices.Compact(dirs)
+}
+
+// repairBazel removes damaged install bases from the cache, and from a HOME
+// that was there before the job.
+func (c *call) repairBazel() {
+	tally := &c.job.Outcome().Tally
+	say := func(path, damage string) { c.Log.Printf(bazel.RepairedMessage, path, damage) }
+	if c.cache != nil {
+		if installs, err := bazel.Installs(c.cache.Dir); err == nil {
+			bazel.Repair(installs, true, tally, say)
+			installs.Close()
+		}
+	}
+	if homeIsNew := c.home != nil && c.home != c.runnersHome; homeIsNew || !container.Inside() {
+		return
+	}
+	for _, dir := range c.userCacheDirs() {
+		caches, err := inode.OpenPath(dir)
+		if err != nil {
+			continue
+		}
+		if installs, err := caches.Open(bazel.OutputUserRoot(c.Env.Get("USER")) + "/" + bazel.InstallDir); err == nil {
+			bazel.Repair(installs, false, tally, say)
+			installs.Close()
+		}
+		caches.Close()
+	}
+}

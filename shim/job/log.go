@@ -1,0 +1,67 @@
+package job
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"time"
+
+	"stepshim/shim/mechanisms/joblog"
+)
+
+// Log is the operator's log of a store's jobs.
+type Log struct {
+	Path string
+	// Way is as in [joblog.Entry].
+	Way string
+}
+
+// Finisher is who has completed a job's End.
+type Finisher string
+
+// The finishers.
+const (
+	ByJob      Finisher = ""
+	ByWatcher  Finisher = "watcher"
+	ByNextJob  Finisher = "next job"
+	ByOperator Finisher = "operator"
+)
+
+// writeLog gives the job its line, with what its End did.
+func (j *Job) writeLog(did *Outcome, took time.Duration) {
+	r, log := &j.r, j.store.Log
+	if log.Path == "" || r.Base == "" {
+		return
+	}
+	j.conclude()
+	e := joblog.Entry{
+		ID: r.ID, Way: log.Way, Repository: r.Repository, Run: r.RunID, Job: r.Title, Began: time.Unix(0, int64(r.Began)).UTC(),
+		Ending: r.Ending, FinishedBy: cmp.Or(string(j.store.Finisher), "job"), Seconds: took.Round(time.Millisecond).Seconds(),
+		Disabled: r.Disabled, HandedBack: did.HandedBack, Swept: r.Swept, Stripped: did.Stripped,
+		Stopped: did.Stopped, Removed: did.Removed, LeftRunning: did.LeftRunning, Trouble: slices.Sorted(maps.Keys(r.Trouble)),
+	}
+	e.Swept.Merge(did.Swept)
+	for _, problem := range did.Problems {
+		e.Trouble = append(e.Trouble, problem.String())
+	}
+	_ = joblog.Append(log.Path, e) // a full disk must not keep the job open
+}
+
+// noteForLog keeps what was done at the job's start for its line.
+func (j *Job) noteForLog(did *Outcome) {
+	if did.Swept.Count > 0 {
+		_ = j.note(record{Swept: did.Swept}) // it is only for the log
+	}
+	if err := did.Err(); err != nil {
+		j.NoteTrouble(err.Error())
+	}
+}
+
+// apart returns what work does, and leaves that out of the store's own outcome.
+func (s *Store) apart(work func()) *Outcome {
+	outer, own := s.Outcome, new(Outcome)
+	s.Outcome = own
+	work()
+	s.Outcome = outer
+	return own
+}

@@ -1,0 +1,74 @@
+package job
+
+import (
+	"stepshim/shim/mechanisms/report"
+)
+
+// Outcome is what was done for jobs, and what could not be.
+type Outcome struct {
+	report.Tally
+	// Swept holds what earlier jobs had left, Stripped the files that lost a set-ID bit
+	// or a capability, and Left the entries of other users that were not for handing back.
+	Swept, Stripped, Left report.Sample
+	HandedBack            int64
+	// These name containers of the job's.
+	Stopped, Removed, LeftRunning []string `json:",omitzero"`
+	// Kept is the list as the last clean-up left it.
+	Kept []Kept `json:"-"`
+}
+
+// Merge adds other's results to o.
+func (o *Outcome) Merge(other *Outcome) {
+	o.Problems = append(o.Problems, other.Problems...)
+	o.Swept.Merge(other.Swept)
+	o.Stripped.Merge(other.Stripped)
+	o.Left.Merge(other.Left)
+	o.HandedBack += other.HandedBack
+	o.Stopped, o.Removed = append(o.Stopped, other.Stopped...), append(o.Removed, other.Removed...)
+	o.LeftRunning = append(o.LeftRunning, other.LeftRunning...)
+	if other.Kept != nil {
+		o.Kept = other.Kept
+	}
+}
+
+var errSeeLog = &report.Obstacle{Cause: "something was left undone", Cure: "ask the runner's operator to look at `stepshimctl log --trouble`"}
+
+// withoutPaths returns what a job may be told of work that concerned another repository's files.
+func (o *Outcome) withoutPaths(action string) *Outcome {
+	told := &Outcome{Swept: o.Swept, Stopped: o.Stopped, Kept: o.Kept}
+	if o.Err() != nil {
+		told.AddPath(action, "", errSeeLog)
+	}
+	return told
+}
+
+// Tell says what was done, through say, and forgets it. The failures stay for [Outcome.Err].
+func (o *Outcome) Tell(say func(format string, args ...any)) {
+	if o.Swept.Count > 0 { // their names may be another repository's
+		say("removed %s that an earlier job left", report.Count(o.Swept.Count, "entry", "entries"))
+	}
+	if o.Stripped.Count > 0 {
+		say("took set-ID bits or capabilities from %s, so that the runner does not get them", o.Stripped)
+	}
+	if o.Left.Count > 0 {
+		say("left %s to the other users who own them, since they may be a service's data; `stepshimctl job end` on the job's directory hands them back", o.Left)
+	}
+	for _, name := range o.Stopped {
+		say("stopped the container %s, which a step was attached to when its job failed or was cut short", name)
+	}
+	for _, name := range o.Removed {
+		say("removed the container %s, which the job started", name)
+	}
+	*o = Outcome{Tally: report.Tally{Problems: o.Problems}, HandedBack: o.HandedBack}
+}
+
+// Report is [Outcome.Tell] and [TellKept] for a log, with the failures as a warning.
+func (o *Outcome) Report(dir string, log report.Log) {
+	kept := o.Kept
+	o.Tell(log.Printf)
+	TellKept(kept, dir, log.Printf)
+	if err := o.Err(); err != nil {
+		log.Warnf("%v", err)
+	}
+	o.Problems = nil
+}

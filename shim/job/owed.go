@@ -1,0 +1,93 @@
+package job
+
+import (
+	"cmp"
+	"errors"
+	"io/fs"
+	"slices"
+
+	"stepshim/shim/mechanisms/handback"
+	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/keep"
+)
+
+// clean carries c out, except for what is kept. It also hands back what containers kept
+// until they were removed. The list is saved first, since the clean-up may be killed.
+func (k *keptList) clean(c Cleanup) error {
+	j := k.j
+	k.noteOwed(c.Trees)
+	j.Outcome().AddPath("record what containers keep", j.store.Path, k.save())
+	c.Keep, c.Trees = append(c.Keep, k.rules()...), append(c.Trees, k.releasedTrees()...)
+	if err := j.store.clean(c); err != nil {
+		return err
+	}
+	k.released = nil
+	k.entries = slices.DeleteFunc(k.entries, func(entry Kept) bool { return entry.Why == ForDeployment && !entry.HoldsForeign(j.r.Runner) })
+	_ = k.save() // else the same is handed back again
+	j.Outcome().Kept = k.entries
+	return nil
+}
+
+// noteOwed adds to each container's entry what it keeps from going back now.
+func (k *keptList) noteOwed(trees []Handback) {
+	for i := range k.entries {
+		entry := &k.entries[i]
+		for _, rule := range entry.Rules {
+			for _, tree := range slices.Concat(trees, k.releasedTrees()) {
+				if part, overlaps := tree.partAt(rule.Path); overlaps && entry.Why == ByContainer {
+					entry.Owed = owe(entry.Owed, part)
+				}
+			}
+		}
+	}
+}
+
+// partAt returns what the tree has at or beneath path.
+func (t Handback) partAt(path string) (part Handback, overlaps bool) {
+	if inode.Within(t.Path, path) {
+		return t, true
+	}
+	info, err := inode.StatPath(path)
+	overlaps = inode.Within(path, t.Path) && (err != nil || info.IsDir())
+	t.Path, t.ID = path, info.ID
+	return t, overlaps
+}
+
+// owe adds a part to a list that has one for each path, so that it does not grow from job to job.
+func owe(owed []Handback, part Handback) []Handback {
+	part.ChangedAfter, part.NamesTheRest = 0, false
+	if part.BornAfter == 0 {
+		part.BornBefore = 0
+	}
+	i := slices.IndexFunc(owed, func(other Handback) bool { return other.Path == part.Path })
+	if i < 0 {
+		return append(owed, part)
+	}
+	earlier := owed[i]
+	if isWider := earlier.BornAfter == 0 && earlier.From == nil; isWider {
+		part.From, part.BornAfter, part.BornBefore = nil, 0, 0
+	}
+	part.BornAfter, part.StripAfter = min(part.BornAfter, earlier.BornAfter), cmp.Or(earlier.StripAfter, part.StripAfter)
+	owed[i] = part
+	return owed
+}
+
+func (k *keptList) releasedTrees() (trees []Handback) {
+	for _, entry := range k.released {
+		for _, owed := range entry.Owed {
+			if info, err := inode.StatPath(owed.Path); err != nil || info.IsDir() {
+				trees = append(trees, owed)
+			}
+		}
+	}
+	return trees
+}
+
+// HoldsForeign reports whether an entry at the kept paths is not the runner's.
+func (k Kept) HoldsForeign(runner inode.Owner) bool {
+	isForeign := func(info *inode.Info) bool { return info.Owner.UID != runner.UID }
+	return slices.ContainsFunc(k.Rules, func(rule keep.Rule) bool {
+		info, err := inode.StatPath(rule.Path)
+		return errors.Is(err, fs.ErrPermission) || err == nil && (isForeign(&info) || handback.Finds(rule.Path, nil, isForeign))
+	})
+}
