@@ -1,7 +1,6 @@
 package github_test
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -37,9 +36,12 @@ git -c user.name=ci -c user.email=ci@example.com commit -qm "$GITHUB_RUN_ID"
 mkdir -p build/deep; touch build/deep/output
 git rev-list --count HEAD`
 
-	// edit changes the files that the last writer left in the workspace.
-	edit = `mkdir -p src; id -u >>src/writers; rm -rf build; mkdir -p build/deep; touch build/deep/output
-`
+	// edit changes the files that the last writer left in the workspace, and replace does the same
+	// without writing to any of them.
+	edit    = "mkdir -p src; id -u >>src/writers\n" + rebuild
+	replace = "mkdir -p src; (cat src/writers 2>/dev/null || true; id -u) >src/new; mv -f src/new src/writers\n" + rebuild
+	rebuild = "rm -rf build; mkdir -p build/deep; touch build/deep/output\n"
+
 	// addTool installs a version beside those that are there, as the setup-* actions do.
 	addTool = `mkdir -p "$RUNNER_TOOL_CACHE/node/$GITHUB_RUN_ID/x64" "$RUNNER_TOOL_CACHE/tool-$GITHUB_RUN_ID"
 touch "$RUNNER_TOOL_CACHE/node/$GITHUB_RUN_ID/x64.complete"
@@ -86,11 +88,7 @@ func writable(t *testing.T, uid int, top string) (paths []string) {
 func wantAccessGone(t *testing.T, top string) {
 	t.Helper()
 	equal(t, "what the user can write", strings.Join(writable(t, third, top), " "), "")
-	for path, entry := range lab.Snapshot(t, top) {
-		if entry.UID != lab.UID || entry.GID != lab.UID {
-			t.Errorf("%s is not the runner's: %v", path, entry)
-		}
-	}
+	equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, top, lab.UID), ", "), "")
 }
 
 func TestImageUserAlternatesWithRoot(t *testing.T) {
@@ -139,50 +137,26 @@ func TestUserKeepsItsIDsAndWritesWhatStepsDo(t *testing.T) {
 			}
 			end(t, j)
 			wantAccessGone(t, j.Workspace)
+			equal(t, "the group of _temp", lab.Snapshot(t, s.Temp)["."].GID, lab.UID)
 		})
 	}
 }
 
-func TestUserAddsToAToolCacheOutsideTheWorkFolder(t *testing.T) {
+// Other runners may be using such a cache, so the user has there what it has without stepshim.
+func TestUserIsNotGivenAToolCacheOutsideTheWorkFolder(t *testing.T) {
 	t.Parallel()
-	besideControl(t, "new tools and versions", func(t *testing.T, s *site) {
+	besideControl(t, "it can only read", func(t *testing.T, s *site) {
 		tools := lab.Dir(t, lab.UID)
 		write(t, tools+"/node/18/x64/bin", "old")
 		addEnv(t, s.Runner, "RUNNER_TOOL_CACHE="+tools)
-		old := lab.Snapshot(t, tools+"/node/18")
+		before := lab.Snapshot(t, tools)
 		j := s.StartJob(asUser(s.Runner, third))
 		result := j.Run("cat $RUNNER_TOOL_CACHE/node/18/x64/bin\n" + addTool)
 		equal(t, "the old version", result.Stdout, "old")
-		equal(t, "a tool can be added", result.Status == 0, s.cured)
-		exits(t, s.Run("mkdir", tools+"/node/22", tools+"/go"), 0) // as another runner would
+		has(t, result.Stderr, "Permission denied")
 		end(t, j)
-		unchanged(t, old, tools+"/node/18")
-		wantAccessGone(t, tools)
+		unchanged(t, before, tools)
 	})
-}
-
-func TestToolCacheStaysWritableForItsGroup(t *testing.T) {
-	t.Parallel()
-	const otherGroup = 5000
-	r, tools := installed(t), lab.Dir(t, lab.UID)
-	addEnv(t, r, "RUNNER_TOOL_CACHE="+tools)
-	groups := map[string]int{"node": lab.UID, "go": otherGroup}
-	for tool, gid := range groups {
-		write(t, tools+"/"+tool+"/file", "")
-		must(t, errors.Join(os.Chown(tools+"/"+tool, lab.UID, gid), os.Chmod(tools+"/"+tool, 0o775)))
-	}
-	wantWritable := func(when string) {
-		for tool, gid := range groups {
-			neighbour := lab.Command(4321, "mkdir", tools+"/"+tool+"/"+when)
-			neighbour.SysProcAttr.Credential.Gid = uint32(gid)
-			exits(t, lab.Run(t, neighbour), 0)
-		}
-	}
-	j := r.StartJob(asUser(r, third))
-	j.Must(addTool)
-	wantWritable("during")
-	end(t, j)
-	wantWritable("after")
 }
 
 func TestUsersAccessEndsWithAKilledJob(t *testing.T) {
@@ -221,13 +195,13 @@ func TestActionWithAUser(t *testing.T) {
 			image := withUser(s.Runner, lab.Busybox)
 			j := s.StartJob(c.options(s.Runner))
 			if !s.cured {
-				has(t, j.Do(action(image, edit)).Stderr, "Permission denied")
+				has(t, j.Do(action(image, replace)).Stderr, "Permission denied")
 				end(t, j)
 				return
 			}
 			for range 2 {
 				quiet(t, j, lab.Step{Run: edit})
-				equal(t, "the action's groups", quiet(t, j, action(image, edit+"touch ~/file; id -G")), "1235 44")
+				equal(t, "the action's groups", quiet(t, j, action(image, replace+"touch ~/file; id -G")), "1235 44")
 			}
 			wantCommandsRead(t, s.Runner, j, action(image, commands), "action")
 			wantCommandsRead(t, s.Runner, j, lab.Step{Run: commands}, "step")
@@ -245,9 +219,10 @@ func TestActionWithAUserRunsGit(t *testing.T) {
 	besideControl(t, "over a host step's checkout", func(t *testing.T, s *site) {
 		j := s.job()
 		j.Must(recheckout)
-		if result := j.Do(action(withUser(s.Runner, lab.Debian), "git status -s >&2; "+recheckout)); s.cured {
+		if result := j.Do(action(withUser(s.Runner, lab.Debian), "git status -s; touch new; git add new")); s.cured {
 			exits(t, result, 0)
-			equal(t, "commits", j.Must(recheckout), "3")
+			equal(t, "what the action has added", j.Must("git diff --cached --name-only"), "new")
+			equal(t, "commits", j.Must(recheckout), "2")
 		} else {
 			has(t, result.Stderr, "dubious ownership")
 		}
@@ -280,7 +255,7 @@ func TestUserIsNotGivenWhatIsExcluded(t *testing.T) {
 	options.ContainerEnv = map[string]string{"STEPSHIM_EXCLUDE": "data"}
 	j := r.StartJob(options)
 	j.Must(edit)
-	quiet(t, j, action(r.Engine.Derive(busybox(r), "USER 4321"), edit))
+	quiet(t, j, action(r.Engine.Derive(busybox(r), "USER 4321"), replace))
 	end(t, j)
 	unchanged(t, before, j.Workspace+"/data")
 }
@@ -300,7 +275,7 @@ func TestUserOnAFilesystemWithoutACLs(t *testing.T) {
 	j = install(t, r).StartJob(asUser(r, third))
 	quiet(t, j, lab.Step{Run: edit + addTool + "touch ~/file"})
 	wantCommandsRead(t, r, j, lab.Step{Run: commands}, "step")
-	has(t, exits(t, j.Do(action(r.Engine.Derive(busybox(r), "USER 4321"), edit+commands)), 0), "HOME", "ACL", "not supported")
+	has(t, exits(t, j.Do(action(r.Engine.Derive(busybox(r), "USER 4321"), replace+commands)), 0), "HOME", "ACL", "not supported")
 	quiet(t, j, lab.Step{Run: edit})
 	wantNoneWorldWritable(t, work)
 	end(t, j)
@@ -312,11 +287,11 @@ func TestRunnerKeepsItsAccessToWhatIsLent(t *testing.T) {
 	t.Parallel()
 	r := installed(t)
 	j := r.StartJob(lab.JobOptions{})
-	j.Must("mkdir logs; touch logs/app.log script; (umask 077; touch private)")
-	step := j.Start(action(withUser(r, lab.Busybox), "chmod +x script; echo ready; until test -e logs/done; do sleep 0.1; done"))
+	j.Must("mkdir logs; touch logs/app.log; (umask 077; touch private)")
+	step := j.Start(action(withUser(r, lab.Busybox), "touch report; echo ready; until test -e logs/done; do sleep 0.1; done"))
 	step.WaitLine("ready")
 	exits(t, r.Run("sh", "-ec", `cd "$0"; echo line >>logs/app.log; touch logs/done`, j.Workspace), 0)
 	step.Must()
-	equal(t, "the modes afterwards", j.Must(`echo $(stat -c %a logs logs/app.log script private "$RUNNER_TEMP")`), "755 644 755 600 755")
+	equal(t, "the modes afterwards", j.Must(`echo $(stat -c %a logs logs/app.log private "$RUNNER_TEMP")`), "755 644 600 755")
 	end(t, j)
 }
