@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"strings"
 
 	"stepshim/test/lab"
@@ -70,7 +71,8 @@ func (j *job) deploy() {
 	j.deployment = d
 }
 
-// ageDeployment removes one whose time has come, as its operator would. The next job owes its data.
+// ageDeployment removes one whose time has come, as its operator would, with its own user's
+// data. That would stay kept, and the next job owes the rest.
 func (r *runner) ageDeployment(closing bool) {
 	d := r.deployment
 	if d == nil {
@@ -78,6 +80,7 @@ func (r *runner) ageDeployment(closing bool) {
 	}
 	if d.jobsLeft--; d.jobsLeft < 0 || closing {
 		r.removeContainer(d.name)
+		must(r.t, os.RemoveAll(d.dir+"/999"))
 		r.deployment = nil
 	}
 }

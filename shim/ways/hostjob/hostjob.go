@@ -41,7 +41,7 @@ func Begin(dir string, opts Options) (bin string, err error) {
 		earlier.AskToEnd(job.Conclusion{Result: job.CutShort, Ending: "abandoned"})
 		earlier.Close()
 	} else if earlier != nil { // A recipe has begun it in an earlier hook.
-		return s.bin(), earlier.Add(facts)
+		return s.linkClient(facts), earlier.Add(facts)
 	}
 	if err := s.claim(facts); err != nil {
 		return "", err
@@ -49,7 +49,7 @@ func Begin(dir string, opts Options) (bin string, err error) {
 	if _, err := s.begin(facts); err != nil { // A hook's failure would fail the job.
 		log.Warnf("this job has no record, so its containers will be left as they are: %v", err)
 	}
-	return s.bin(), nil
+	return s.linkClient(facts), nil
 }
 
 // End ends the job that [Begin] began. If there is none, it still hands dir back.

@@ -64,7 +64,7 @@ func (s *site) run(j *job.Job, command []string) (process.Outcome, error) {
 	}
 	env := process.Env(os.Environ())
 	if search := env.Get("PATH"); client.Find(search).Path != "" {
-		env.Set("PATH", s.bin()+":"+search)
+		env.Set("PATH", s.linkClient(j.Facts())+":"+search)
 	}
 	child, failed := signals.Start(process.Command{Args: command, Env: env})
 	if failed != nil {

@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"golang.org/x/sys/unix"
+	"github.com/google/renameio/v2"
 
 	"stepshim/shim/job"
 	"stepshim/shim/job/docker"
@@ -57,38 +57,42 @@ func openOwnSite() (*site, error) {
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
 	}
-	found := client.Find(os.Getenv("PATH"))
-	host := found.Engine()
+	host := client.Find(os.Getenv("PATH")).Engine()
 	s, err := openSite(inode.Resolved(filepath.Join(state, "engine-"+inode.Digest(host))), host)
-	if err == nil && found.Path != "" {
-		err = s.linkClient()
-	}
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
 	}
 	return s, nil
 }
 
-// bin holds the link by which this program stands in for docker.
-func (s *site) bin() string { return filepath.Join(s.dir, "bin") }
-
-func (s *site) linkClient() error {
-	self, err := os.Executable()
-	if err == nil {
-		err = os.MkdirAll(s.bin(), 0o700)
+// bin returns the directory of the link by which this program stands in for docker. A job
+// that lasts from one call to another has its own, so that a step's PATH says whose step it is.
+func (s *site) bin(facts job.Facts) string {
+	if facts.Life == job.UntilAsked {
+		return filepath.Join(s.dir, "bin-"+inode.Digest(facts.Base))
 	}
-	link := filepath.Join(s.bin(), client.Docker)
-	if target, _ := os.Readlink(link); err == nil && target != self {
-		fresh := fmt.Sprint(link, ".", os.Getpid()) // other jobs may be using the link
-		if err = os.Symlink(self, fresh); err == nil {
-			err = os.Rename(fresh, link)
-		}
+	return filepath.Join(s.dir, "bin")
+}
+
+// linkClient returns the job's [site.bin]. That is empty if there is no docker to stand in for.
+func (s *site) linkClient(facts job.Facts) string {
+	bin := s.bin(facts)
+	self, err := os.Executable()
+	if client.Find(os.Getenv("PATH")).Path == "" || err != nil {
+		return bin
+	}
+	link := filepath.Join(bin, client.Docker)
+	if target, _ := os.Readlink(link); target != self {
+		err = errors.Join(os.MkdirAll(bin, 0o700), renameio.Symlink(self, link)) // Other jobs may be using the link.
+	}
+	if err != nil {
+		log.Warnf("only the containers that mount part of %s will count as this job's: %v", facts.Base, err)
 	}
 	others, _ := filepath.Glob(link + "-*") // Any other link would shadow a program.
 	for _, other := range others {
 		_ = os.Remove(other) // another job may have been quicker
 	}
-	return err
+	return bin
 }
 
 // Client stands in for docker, and returns its exit status.
@@ -96,8 +100,8 @@ func Client(args []string) int {
 	return client.Find(os.Getenv("PATH")).ForStep(args, false, currentJob)
 }
 
-// currentJob returns the job that this process descends from, or else one that is
-// open in the working directory. The PATH leads to the records.
+// currentJob returns the job that this process descends from, or else the one whose
+// directory is on the PATH. The PATH also leads to the records.
 func currentJob() *job.Job {
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
 		dir := filepath.Dir(bin)
@@ -108,7 +112,7 @@ func currentJob() *job.Job {
 		if err != nil {
 			return nil
 		}
-		if j := s.enclosingJob(); j != nil {
+		if j := s.enclosingJob(bin); j != nil {
 			var facts job.Facts
 			facts.Exclude(settings.Excludes(os.Environ(), j.Facts().Base, nil)...)
 			_ = j.Add(facts) // the disk may be full, and the call must still be made
@@ -118,14 +122,13 @@ func currentJob() *job.Job {
 	return nil
 }
 
-func (s *site) enclosingJob() *job.Job {
+func (s *site) enclosingJob(bin string) *job.Job {
 	ancestors := process.Ancestors()
 	if j := s.store.Find(func(j *job.Job) bool { return slices.ContainsFunc(ancestors, j.Facts().Leader.Is) }); j != nil {
 		return j
 	}
-	cwd, err := unix.Getwd()
 	return s.store.Find(func(j *job.Job) bool {
-		return err == nil && j.Facts().Life == job.UntilAsked && j.State() == job.Open && inode.Within(cwd, j.Facts().Base)
+		return j.Facts().Life == job.UntilAsked && j.State() == job.Open && s.bin(j.Facts()) == filepath.Clean(bin)
 	})
 }
 
