@@ -150,11 +150,11 @@ func (j *Job) leaveClean() error {
 	j.stopProcesses()
 	passedOn := j.laterJobIsOpen()
 	if !passedOn {
-		j.setActionsAside()
+		j.setAside()
 	}
 	kept, err := j.findKept(true)
 	if !passedOn && len(j.Outcome().Removed)+len(j.Outcome().Stopped) > 0 {
-		j.setActionsAside() // One of them may have written there until now.
+		j.setAside() // One of them may have written there until now.
 	}
 	switch {
 	case err != nil && j.mayHaveStartedContainers(): // Nothing says what they are keeping.

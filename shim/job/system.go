@@ -13,6 +13,8 @@ type System interface {
 	Conclusion(at inode.Time, stillRuns bool) Conclusion
 	// IsBusy reports whether a job that no record here tells of is at work in the same directories.
 	IsBusy() bool
+	// IsIdle reports whether no job at all is at work there.
+	IsIdle() bool
 }
 
 // Result is how a job has gone. The zero value stands for one that cannot be learnt,

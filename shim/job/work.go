@@ -89,11 +89,18 @@ func (j *Job) MakeWay() {
 	j.moveToTrash(j.r.Home) // The runner's own wipe would try each entry of HOME, and fail on it.
 }
 
-// setActionsAside cannot wait for the rest of the End, since the next job's worker
-// deletes that directory before it runs any hook.
-func (j *Job) setActionsAside() {
-	if j.r.Life == WhileLeaderRuns && !j.r.Leader.Runs() && j.store.Finisher == ByWatcher {
-		j.moveActionsToTrash()
+// setAside cannot wait for the rest of the End, since the next job's worker deletes and
+// fills these directories before it runs any hook. A worker takes far longer to get that
+// far than this takes from its look to its last rename.
+func (j *Job) setAside() {
+	if j.store.System == nil || j.store.Finisher == ByNextJob || j.r.Leader.Runs() {
+		return
+	}
+	j.moveActionsToTrash()
+	if j.store.System.IsIdle() {
+		for _, path := range j.r.PerJob.RunnersOwn {
+			j.moveToTrash(path)
+		}
 	}
 }
 

@@ -87,6 +87,9 @@ func (r *Runner) IsBusy() bool {
 	return slices.ContainsFunc(r.Workers(), func(worker Process) bool { return worker.Dir != r.Dir })
 }
 
+// IsIdle is part of [job.System].
+func (r *Runner) IsIdle() bool { return len(r.Workers()) == 0 }
+
 // CheckIdle returns an error if a job is running in the work folder, whichever runner's it is.
 func (r *Runner) CheckIdle() error {
 	if workers := r.Workers(); len(workers) > 0 {
