@@ -195,9 +195,9 @@ func (j *Job) callThatMade(c Container) Call {
 
 func (j *Job) standingOf(c Container, attachedAt inode.Time) standing {
 	call := j.callThatMade(c)
-	s := standing{running: c.Running, autoRemove: c.AutoRemove, created: j.wasOpenAt(c.Created)}
-	s.ofSystem = j.memberOf(c).Role != "" || s.created && call == SystemsCall
-	s.byWrapper, s.byRun = s.created && call != "", s.created && call == StepsRun
+	s := standing{running: c.Running, autoRemove: c.AutoRemove, created: call != "" || j.wasOpenAt(c.Created)}
+	s.ofSystem = j.memberOf(c).Role != "" || call == SystemsCall
+	s.byWrapper, s.byRun = call != "", call == StepsRun
 	s.attached = attachedAt != 0 && (!c.Running || attachedAt > c.Finished)
 	return s
 }

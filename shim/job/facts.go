@@ -153,9 +153,11 @@ type Member struct {
 }
 
 // HasJobContainer reports whether the job's steps run in a container.
-func (f Facts) HasJobContainer() bool {
+func (f Facts) HasJobContainer() bool { return f.has(JobContainer) }
+
+func (f Facts) has(role Role) bool {
 	for _, member := range f.Containers {
-		if member.Role == JobContainer {
+		if member.Role == role {
 			return true
 		}
 	}

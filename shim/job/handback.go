@@ -123,6 +123,7 @@ func (j *Job) handbackOf(path string, tree Tree, stopped inode.Time) Handback {
 	if j.r.Life == WhileContainersRun { // Nothing makes the next job's steps on the host wait.
 		h.BornBefore = stopped
 	}
+	h.DropsThatACL = j.r.HostStepsFollow || j.r.has(Action)
 	if tree.Mapped || j.mayHaveBeenMapped() {
 		h.StripAfter = since
 	}

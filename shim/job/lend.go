@@ -14,37 +14,54 @@ import (
 // Loan names the directories that a third user, who is neither root nor the runner, must
 // be able to write. A hand-back takes all of it away again.
 type Loan struct {
-	// Whole trees become the user's, as a checkout must be. In those of Directories, no
-	// file changes, which lets the user create and delete. Only the UID changes in either.
-	Whole, Directories []string
+	// Whole trees become the user's, as a checkout must be. Only the UID changes there.
+	Whole []string
+	// In the trees of Directories no file changes, and the user can create and delete.
+	Directories []string
 	// Shared directories become the user's without their content, and the runner can
 	// still write there.
 	Shared []string
 }
 
-// Lend passes what the runner and previous own to user. What is kept, or cannot be
-// passed on, stays as it would be without stepshim, and is not a failure.
-func (j *Job) Lend(loan Loan, previous uint32, user inode.Owner) {
-	kept := j.excludes()
+// Lend passes to user what the owner of each tree has in it, and returns a function that
+// undoes that. What is kept, or cannot be passed on, stays as it would be without stepshim.
+func (j *Job) Lend(loan Loan, user inode.Owner) (undo func()) {
+	var trees, back []handback.Tree
+	for _, path := range slices.Concat(loan.Whole, loan.Directories) {
+		if dir, _, err := inode.PinPath(path); err == nil {
+			onlyDirectories := slices.Contains(loan.Directories, path)
+			limits := handback.Limits{From: []uint32{j.r.Runner.UID}, OwnerOnly: true, DirectoriesOnly: onlyDirectories}
+			if onlyDirectories { // A job container's user may have borrowed it already.
+				limits.From = []uint32{dir.Owner.UID}
+			}
+			trees = append(trees, handback.Tree{Dir: dir, To: user, Limits: limits})
+			limits.From, limits.DropsThatACL = []uint32{user.UID}, onlyDirectories
+			back = append(back, handback.Tree{Dir: dir, To: dir.Owner, Limits: limits})
+		}
+	}
+	options := handback.Options{Keep: j.excludes()}
 	if j.r.Workspace != "" {
 		listed, _ := keep.Listed(j.r.Workspace) // the hand-back says what is wrong with it
-		kept = append(kept, listed...)
+		options.Keep = append(options.Keep, listed...)
 	}
-	var trees []handback.Tree
-	for _, path := range slices.Concat(loan.Whole, loan.Directories, loan.Shared) {
-		dir, _, err := inode.PinPath(path)
-		if err != nil {
-			continue
-		}
-		defer dir.Close()
-		limits := handback.Limits{From: []uint32{j.r.Runner.UID, previous}, OwnerOnly: true, DirectoriesOnly: slices.Contains(loan.Directories, path)}
-		if !slices.Contains(loan.Shared, path) {
-			trees = append(trees, handback.Tree{Dir: dir, To: user, Limits: limits})
-		} else if slices.Contains(limits.From, dir.Owner.UID) {
-			_ = home.Share(&dir, user, j.r.Runner)
+	sharedBy := j.share(loan.Shared, user)
+	handback.Run(trees, options, new(report.Tally))
+	return func() {
+		handback.Run(back, options, new(report.Tally))
+		j.share(loan.Shared, sharedBy)
+	}
+}
+
+// share gives user the directories at paths, and returns who had them.
+func (j *Job) share(paths []string, user inode.Owner) (previous inode.Owner) {
+	for _, path := range paths {
+		if dir, _, err := inode.PinPath(path); err == nil {
+			previous = dir.Owner
+			_ = home.Share(&dir, user, j.r.Runner) // the step meets the error that it would have met without stepshim
+			dir.Close()
 		}
 	}
-	handback.Run(trees, handback.Options{Keep: kept}, new(report.Tally))
+	return previous
 }
 
 // ReadyForMapping replaces root's user and group by the runner's, in the directories at

@@ -59,6 +59,14 @@ func Writers(f inode.File) (uids []uint32) {
 	return uids
 }
 
+// KeepOwner lets the owner of the directory f go on writing there once it is another's.
+// It leaves one that has an ACL already, and does nothing where there are none.
+func KeepOwner(f *inode.File) {
+	if mayWrite := f.Perm()&0o200 != 0; mayWrite && len(read(*f)) == 0 {
+		_ = Set(f, f.Perm(), f.Owner.UID)
+	}
+}
+
 // Forget removes an ACL that names only uid, who is about to own f again, and gives
 // the group its bits back. It costs nothing for an entry whose mode rules one out.
 func Forget(f *inode.File, uid uint32) error {

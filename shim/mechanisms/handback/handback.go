@@ -11,11 +11,13 @@
 package handback
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"stepshim/shim/mechanisms/acl"
 	"stepshim/shim/mechanisms/gitindex"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/keep"
@@ -149,12 +151,23 @@ func (v *visitor) dir(at walk.Location, dir *inode.File) error {
 		modeErr = dir.Chmod(dir.Perm() | 0o700)
 	}
 	if owner := v.tree.ownerFor(&dir.Info); dir.Owner != owner {
-		if err := dir.Chown(owner); err != nil {
+		if err := v.chownDirectory(dir, owner); err != nil {
 			return err
 		}
 	}
 	v.changed.Add(1)
 	return modeErr
+}
+
+// chownDirectory sees to the ACL first, since only a directory with the wrong owner is looked at again.
+func (v *visitor) chownDirectory(dir *inode.File, owner inode.Owner) (err error) {
+	switch {
+	case v.tree.DropsThatACL:
+		err = acl.Forget(dir, owner.UID)
+	case v.tree.DirectoriesOnly:
+		acl.KeepOwner(dir)
+	}
+	return cmp.Or(dir.Chown(owner), err)
 }
 
 // repository notes which files of a work tree git knows to be unchanged, before their owner changes.

@@ -21,10 +21,15 @@ func (c Client) ForStep(args []string, bySystem bool, findJob func() *job.Job) i
 		call = job.SystemsCall
 	}
 	args = c.withRealClientMounted(args)
-	if j := findJob(); j != nil {
-		args = slices.Insert(args, optionsAt, "--label", job.Label+"="+j.LabelFor(call))
+	return c.Become(slices.Insert(args, optionsAt, LabelFlag(findJob(), call)...))
+}
+
+// LabelFlag returns the option that marks a container as made in j, which may be nil.
+func LabelFlag(j *job.Job, call job.Call) []string {
+	if j == nil {
+		return nil
 	}
-	return c.Become(args)
+	return []string{"--label", job.Label + "=" + j.LabelFor(call)}
 }
 
 // creation recognises a line that makes a container, and returns where its options begin.

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"stepshim/shim/ways/client"
+
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
@@ -102,7 +104,9 @@ func (l *launch) create() (int, error) {
 // createPlain warns only if the runner's own line works. If not, the fault is in the
 // workflow's options, and Docker's error says all.
 func (l *launch) createPlain(why error) int {
-	status := l.real.Call(withTrust(slices.Concat(l.Head, l.Options, []string{"--entrypoint", l.Entrypoint, l.Image}, l.Command)), os.Stdout)
+	label := client.LabelFlag(l.currentJob(), job.SystemsCall)
+	plain := slices.Concat(l.Head, label, l.Options, []string{"--entrypoint", l.Entrypoint, l.Image}, l.Command)
+	status := l.real.Call(withTrust(plain), os.Stdout)
 	if status == 0 {
 		l.warnOfFallback(why)
 	}
