@@ -110,7 +110,8 @@ func useContainerHooks(t *testing.T, r *lab.Runner) {
 
 // throughContainerHooks runs a job of one step with the docker calls of GitHub's container hooks:
 // https://github.com/actions/runner-container-hooks/blob/main/packages/docker/src/dockerCommands/container.ts.
-// As there, what the job has added to the worker's PATH goes before the image's.
+// As there, the step gets the variables that the job has added to the worker's, and what the job has
+// added to the PATH goes before the image's.
 func throughContainerHooks(t *testing.T, r *lab.Runner, image, script string) string {
 	t.Helper()
 	j := r.StartJob(lab.JobOptions{})
@@ -122,8 +123,9 @@ id=$(docker create --label=6c6162 --network=none --name "$NAME" -e HOME=/github/
 	--entrypoint tail "$IMAGE" -f /dev/null)
 docker start $id >/dev/null
 workers=$(tr '\0' '\n' </proc/$PPID/environ | sed -n s/^PATH=//p)
+added=$(for name in $(compgen -e); do grep -qz "^$name=" /proc/$PPID/environ || echo --env=$name; done)
 images=$(docker inspect --format '{{range .Config.Env}}{{println .}}{{end}}' $id | sed -n s/^PATH=//p)
-GITHUB_WORKSPACE=/__w/app/app docker exec -i --workdir=/__w/app/app -e GITHUB_WORKSPACE -e "PATH=${PATH%"$workers"}$images" $id sh -ec "$SCRIPT"
+GITHUB_WORKSPACE=/__w/app/app docker exec -i --workdir=/__w/app/app $added -e "PATH=${PATH%"$workers"}$images" $id sh -ec "$SCRIPT"
 docker rm --force $id >/dev/null`}).Must()
 	must(t, j.End())
 	return output

@@ -7,7 +7,7 @@ import (
 )
 
 // actions/runner#2033
-func TestGitTrustsTheWorkspaceOnly(t *testing.T) {
+func TestGitTrustsEveryRepository(t *testing.T) {
 	r := newRig(t, lab.Debian)
 	other := lab.Dir(t, lab.UID)
 	env := map[string]string{"GIT_CONFIG_COUNT": "1", "GIT_CONFIG_KEY_0": "user.name", "GIT_CONFIG_VALUE_0": "kept"}
@@ -16,7 +16,7 @@ func TestGitTrustsTheWorkspaceOnly(t *testing.T) {
 	r.fails(unwrapped(j, "git status"), "dubious ownership")
 	r.prints(j.Run("git status -s; git config user.name"), "kept")
 	r.quiet(j.Run("git status -s"))
-	r.fails(j.Run("git -C /other status"), "dubious ownership")
+	r.quiet(j.Run("git -C /other status -s"))
 	r.check(j.End())
 }
 

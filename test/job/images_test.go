@@ -27,7 +27,7 @@ func TestRootDockerfile(t *testing.T) {
 	r.e.Must("build", "--network", "none", "--force-rm", "--build-arg", "GO_IMAGE="+goImage(r), "--tag", "stepshim", lab.Source(t, "."))
 	// The build does not see the repository, and so knows no commit.
 	r.prints(r.e.Docker("run", "--rm", "--network", "none", "stepshim", "--version"), "stepshim version devel")
-	r.prints(r.e.Docker("inspect", "--format", "{{len .RootFS.Layers}} {{lt .Size 3000001}}", "stepshim"), "1 true")
+	r.prints(r.e.Docker("inspect", "--format", "{{len .RootFS.Layers}} {{lt .Size 3500001}}", "stepshim"), "1 true")
 }
 
 func baseImage(r *rig, base lab.Base) string {

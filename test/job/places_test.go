@@ -95,8 +95,11 @@ func TestRootless(t *testing.T) {
 	}
 	r.quiet(podman("sh -c 'touch control; chown 1001 control'"))
 	r.prints(r.host(0, r.ws, "stat -c %u control; rm control"), "501000")
+	r.quiet(podman("stepshim -- sh -ec '" + litter + "'"))
+	r.handedBack(r.ws)
+	r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
 	for _, hint := range []string{"", "--owner 1001:1001"} {
-		r.quiet(podman("stepshim " + hint + " -- sh -ec '" + litter + "touch ~/file; chown -R 33 out'"))
+		r.quiet(podman("stepshim --output /src " + hint + " -- sh -ec '" + litter + "touch ~/file; chown -R 33 out'"))
 		r.handedBack(r.ws)
 		r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
 	}

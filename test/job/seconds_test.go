@@ -1,6 +1,7 @@
 package job_test
 
 import (
+	"fmt"
 	"os"
 	"strconv"
 	"strings"
@@ -24,26 +25,44 @@ func firstProcessStart(r *rig, container string) time.Time {
 	return now.Add(time.Duration(ticks)*10*time.Millisecond - time.Duration(uptime.Nano()))
 }
 
-// There, a file made just after its container started looks older than the container.
+// writeEachSecond makes a file of root's in dir for each second, named after it, until stop is called.
+func writeEachSecond(dir string) (stop func()) {
+	stopping := make(chan struct{})
+	go func() {
+		for {
+			select {
+			case <-stopping:
+				return
+			case now := <-time.After(20 * time.Millisecond):
+				_ = unix.Mknod(fmt.Sprint(dir, "/", now.Unix()), unix.S_IFREG|0o644, 0) // It mostly exists.
+			}
+		}
+	}()
+	return func() { stopping <- struct{}{} }
+}
+
+// There, a file made just after its container started looks older than the container. So all that
+// was made in that second must stay.
 func TestSweepSparesTheCurrentJobWhereTimesAreWholeSeconds(t *testing.T) {
 	r := newRig(t, lab.Busybox)
-	// The container's first process writes the files. On a busy machine, a step would come seconds later.
-	r.extend("", lab.File{Path: "/usr/local/bin/tail", Mode: 0o755, Content: `#!/bin/sh -e
-		echo home >~/.npmrc; echo temp >/__w/_temp/note; echo ready; exec /bin/tail "$@"`})
 	runner := r.runner()
 	lab.MoveToDisk(t, runner.Work, lab.DiskTimes{WholeSeconds: true})
-	for jobs, lookedOlder := 0, 0; lookedOlder < 2; jobs++ {
-		if jobs == 50 {
-			t.Fatal("too few files were made in the second in which their container started")
+	for range 20 {
+		stop := writeEachSecond(runner.Temp)
+		j := runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped, NoWipe: true})
+		stop()
+		start := firstProcessStart(r, j.Container)
+		name := fmt.Sprint(start.Unix())
+		fraction := time.Duration(start.Nanosecond())
+		isSurelyThatSecond := fraction > 50*time.Millisecond && fraction < 950*time.Millisecond
+		looksOlder := isSurelyThatSecond && lab.Snapshot(t, runner.Temp)[name].Ctime == start.Truncate(time.Second).UnixNano()
+		j.Must("true")
+		if looksOlder {
+			r.exists(runner.Temp+"/"+name, true)
 		}
-		j := runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped})
-		r.e.Start("logs", "--follow", j.Container).WaitLine("ready")
-		stamp := time.Unix(0, lab.Snapshot(t, runner.Temp)["_github_home/.npmrc"].Ctime)
-		if stamp.Before(firstProcessStart(r, j.Container)) {
-			lookedOlder++
+		if r.check(j.End()); looksOlder {
+			return
 		}
-		r.prints(j.Run(`cat ~/.npmrc "$RUNNER_TEMP/note"`), "home temp")
-		r.quiet(finish(j))
-		r.check(j.End())
 	}
+	t.Fatal("no file was made in the second in which its container started")
 }

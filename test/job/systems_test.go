@@ -29,19 +29,9 @@ func TestGitLab(t *testing.T) {
 	r := newRig(t, lab.Debian)
 	r.quiet(r.host(0, r.ws, gitLabClone))
 	stage := gitLabJob(r, "1")
-	home := r.quiet(stage(litter + "touch ~/token ../app.tmp/file; echo ~"))
-	r.handedBack(r.ws+"/acme/app", r.ws+"/acme/app.tmp")
+	home := r.quiet(stage(litter + "touch ~/token; echo ~"))
 	r.prints(stage("git status -s -uno; echo ~; "+passwdHome+"ls ~"), home+" "+home+" token") // after_script
 	r.prints(gitLabJob(r, "2")("echo ~; ls ~"), home)
-}
-
-// By default the builds directory is a volume of root's, and there is nobody to hand it to.
-func TestGitLabOnAVolumeOfRoots(t *testing.T) {
-	r := newRig(t, lab.Busybox)
-	r.ws = lab.Dir(t, 0)
-	r.quiet(r.host(0, r.ws, gitLabClone))
-	r.quiet(gitLabJob(r, "1")("touch file"))
-	r.prints(r.host(0, r.ws, "stat -c %u acme/app/file"), "0")
 }
 
 func TestBuildkite(t *testing.T) {

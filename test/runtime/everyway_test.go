@@ -195,3 +195,16 @@ func TestNextJobSeesNoPromptWhereTheWipeRuns(t *testing.T) {
 		}
 	})
 }
+
+// One directory that the runner cannot list ends its wipe, so that files of its own can stay too.
+func TestNextJobSeesNoPromptThatWasHandedBack(t *testing.T) {
+	allWays.each(t, func(t *testing.T, w way) {
+		options := lab.JobOptions{Image: w.image, Shell: w.shell}
+		j := w.StartJob(options)
+		j.Must(`mkdir -m 700 ~/.ssh; cd "$RUNNER_TEMP"; mkdir 0-early z-late; touch 0-early/a.prompt z-late/b.prompt`)
+		check(t, j.End())
+		j = w.StartJob(options)
+		equal(t, "the next job finds", j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+		check(t, j.End())
+	})
+}
