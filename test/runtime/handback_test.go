@@ -61,7 +61,8 @@ func TestMissingDirectoryInASettingFailsNoStep(t *testing.T) {
 	}
 }
 
-func TestGuessedMountGivesBackWhatRootOrTheContainersUserMade(t *testing.T) {
+// The user of a container that no CI system started may be a database's, which needs its files again.
+func TestGuessedMountGivesBackWhatRootMade(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, false)
 	tree := h.tree("a")
@@ -70,7 +71,7 @@ func TestGuessedMountGivesBackWhatRootOrTheContainersUserMade(t *testing.T) {
 	h.sh(id, "mkdir own")
 	h.sh(id, "mkdir roots others; chown 999 others", "--user=0")
 	h.Must("rm", "--force", id)
-	for name, uid := range map[string]int{"old-roots": 0, "old-others": 999, "own": lab.UID, "roots": lab.UID, "others": 999} {
+	for name, uid := range map[string]int{"old-roots": 0, "old-others": 999, "own": 1234, "roots": lab.UID, "others": 999} {
 		equal(t, "the owner of "+name, entry(t, tree, name).UID, uid)
 	}
 }
