@@ -171,7 +171,7 @@ func (j *Job) leaveClean() error {
 	}
 	// With no engine there is no root. That is no reason to keep the record, since the
 	// next job finds no proof and tries again.
-	if j.Outcome().AddPath("hand back", j.r.Base, failed); j.Outcome().Err() == nil {
+	if j.Outcome().AddPath("hand back", j.r.Base, failed); j.Outcome().Err() == nil && !kept.hasWriters() {
 		j.leaveProof()
 	}
 	return nil

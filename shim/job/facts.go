@@ -48,9 +48,8 @@ type Facts struct {
 	// the runner's files for this very job, which Current lists.
 	Hooked  bool     `json:",omitzero"`
 	Current []string `json:"-"`
-	// OnlyRunnerBefore, if set, is a time before which the job wrote only as the runner.
-	// For a job that is not hooked, other users' older entries are stale.
-	OnlyRunnerBefore inode.Time `json:"-"`
+	// Start says what is stale for a job that is not hooked.
+	Start Start `json:"-"`
 	// WrittenBetweenJobs says that no End can prove the trees clean for the next job.
 	WrittenBetweenJobs bool `json:",omitzero"`
 

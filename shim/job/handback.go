@@ -18,6 +18,8 @@ type keeper interface {
 	clean(Cleanup) error
 	// save stores what is kept, where no clean-up follows.
 	save() error
+	// hasWriters reports whether a container can go on writing where nothing is kept for it.
+	hasWriters() bool
 }
 
 // findKept is as [Job.askEngine], where there is an engine.
@@ -31,7 +33,8 @@ func (j *Job) findKept(ending bool) (keeper, error) {
 // noEngine is the keeper inside a container.
 type noEngine struct{ *Store }
 
-func (noEngine) save() error { return nil }
+func (noEngine) save() error      { return nil }
+func (noEngine) hasWriters() bool { return false }
 
 func (j *Job) excludes() []keep.Rule { return keep.Whole(slices.Collect(maps.Keys(j.r.Excludes))...) }
 
@@ -52,9 +55,13 @@ func (j *Job) finalCleanup() Cleanup {
 	c := j.newCleanup()
 	c.Trees = j.treesToHandBack(func(Tree) bool { return true })
 	c.Home, c.EmptyHome, c.HostHome = j.r.Home, true, j.r.HostHome
-	// The next job may have begun, but it writes nowhere else until its hook has waited for this End.
-	if runnerHasFinished := j.r.Hooked && !j.r.Leader.Runs(); runnerHasFinished && j.r.PerJob.Temp != "" {
+	switch {
+	case j.r.PerJob.Temp == "", j.r.Leader.Runs(), j.r.Namespace != "": // Steps or hooks may follow, and so does the runner's wipe.
+	case j.r.Hooked: // The next job writes nowhere else until its hook has waited for this End.
 		c.Sweep = &Sweep{Skip: j.r.PerJob.RunnersOwn}
+	default: // The next job may have begun, and would take for its own what is handed back now.
+		c.Sweep = j.r.PerJob.sweepBefore(Start{AsOthers: cmp.Or(j.r.Stopped, j.r.Began)})
+		c.Sweep.Skip = j.r.PerJob.RunnersOwn
 	}
 	return c
 }

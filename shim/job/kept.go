@@ -45,6 +45,7 @@ type keptList struct {
 	released []Kept
 	// workspaces are those whose rows in the table for mounts apply.
 	workspaces []string
+	writers    bool
 	// stored is what the file has of these directories.
 	stored string
 }
@@ -141,12 +142,19 @@ func (k *keptList) addMounts(c Container) {
 	}
 	for _, m := range c.Mounts {
 		creatorFailed := k.indexOf(c) >= 0 && k.entryFor(c).CreatorFailed
-		if rule, keeps := scope.ruleFor(m, k.workspaces, creatorFailed); keeps && scope.Reaches(m.Source) {
+		if !scope.Reaches(m.Source) {
+			continue
+		}
+		rule, keeps := scope.ruleFor(m, k.workspaces, creatorFailed)
+		if keeps {
 			entry := k.entryFor(c)
 			entry.Rules = append(entry.Rules, rule)
 		}
+		k.writers = k.writers || !m.ReadOnly && (!keeps || !rule.IsWhole())
 	}
 }
+
+func (k *keptList) hasWriters() bool { return k.writers }
 
 // noteExcludes lets what this job has asked to keep take the place of earlier requests in its trees.
 func (k *keptList) noteExcludes() {

@@ -13,8 +13,8 @@ import (
 
 // Sweep says which entries of the temporary directory are stale. The zero value takes all.
 type Sweep struct {
-	// ForeignBefore, if set, takes only the entries that are older, and not the runner's.
-	ForeignBefore inode.Time
+	// Before, if set, takes only older entries.
+	Before Start
 	// Stay lists entries that are not stale themselves, and Skip directories in which nothing is.
 	Stay, Skip []string
 }
@@ -25,10 +25,15 @@ func staleBeforeStart(facts Facts) *Sweep {
 	case facts.PerJob.Temp == "":
 	case facts.Hooked: // All but the runner's own files go.
 		return &Sweep{Stay: slices.Concat(facts.PerJob.RunnersOwn, facts.Current)}
-	case facts.OnlyRunnerBefore != 0: // A container may have these directories mounted by now.
-		return &Sweep{ForeignBefore: facts.OnlyRunnerBefore, Stay: append([]string{facts.PerJob.Home}, facts.PerJob.RunnersOwn...)}
+	case facts.Start != Start{}: // What is older than the job goes.
+		return facts.PerJob.sweepBefore(facts.Start)
 	}
 	return nil
+}
+
+// sweepBefore leaves the directories that a container may have mounted by now.
+func (p PerJob) sweepBefore(start Start) *Sweep {
+	return &Sweep{Before: start, Stay: append([]string{p.Home}, p.RunnersOwn...)}
 }
 
 // sweep removes the stale entries of the directory at path, whoever owns them.
@@ -43,17 +48,30 @@ func (c Cleanup) sweep(path string, s Sweep, out *Outcome) report.Sample {
 		switch {
 		case kept.Holds(at, info):
 			return remove.Keep
-		case stay[info.ID], s.ForeignBefore != 0 && !s.isOldAndForeign(info, c.Runner):
+		case stay[info.ID], s.Before != Start{} && !s.Before.isAfter(info, c.Runner):
 			return remove.Search
 		}
 		return remove.Stale
 	}, &out.Tally)
 }
 
-// isOldAndForeign goes by the time of birth where there is one, since a dead job's
-// container may have gone on writing, and removing a name renews a file's ctime.
-func (s Sweep) isOldAndForeign(info *inode.Info, runner inode.Owner) bool {
-	return info.Owner.UID != runner.UID && cmp.Or(info.Born, info.Changed).SurelyBefore(s.ForeignBefore)
+// Start says from when on a job can have written in the temporary directory. A time
+// of zero is unknown, and makes nothing stale.
+type Start struct {
+	// AsRunner is when the runner began it. The runner's own older entries count too, since
+	// one directory of root's can stop its whole wipe before that has reached them.
+	AsRunner inode.Time
+	// AsOthers is when its first container began.
+	AsOthers inode.Time
+}
+
+// isAfter goes by the ctime of the runner's entries, which a move into place renews. For
+// others' it goes by the time of birth, since a dead job's container may have gone on writing.
+func (s Start) isAfter(info *inode.Info, runner inode.Owner) bool {
+	if info.Owner.UID == runner.UID {
+		return info.Changed.SurelyBefore(s.AsRunner)
+	}
+	return cmp.Or(info.Born, info.Changed).SurelyBefore(s.AsOthers)
 }
 
 // fromDeletion returns the rules as they hold for a deletion: a container that only reads

@@ -79,7 +79,7 @@ func (g *gatherer) findLayout() {
 	g.Brings.InOuterJob = nested || finishComesElsewhere || g.hostEndsJob(onGitHub)
 	if l.Role == job.JobContainer && !nested {
 		g.Brings.Base, g.Brings.PerJob = github.ContainerWork, github.PerJob(github.ContainerWork)
-		g.Brings.OnlyRunnerBefore = container.Started()
+		g.Brings.Start = job.Start{AsRunner: github.JobStart(github.ContainerWork), AsOthers: container.Started()}
 	}
 	if !nested {
 		g.Brings.Workspace = l.Workspace

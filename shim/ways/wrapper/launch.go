@@ -125,7 +125,8 @@ func (l *launch) start(id string) error {
 		return errDisabled
 	}
 	facts := l.facts(mounts.OnHost(config.WorkingDir), mounts.Tools())
-	facts.OnlyRunnerBefore, facts.Containers = inode.PreciseNow(), map[string]job.Member{id: {Role: job.JobContainer}}
+	facts.Start = job.Start{AsRunner: github.JobStart(l.runner.Work), AsOthers: inode.PreciseNow()}
+	facts.Containers = map[string]job.Member{id: {Role: job.JobContainer}}
 	facts.Exclude(settings.Excludes(config.Env, config.WorkingDir, mounts.OnHost)...)
 	j, err := l.step(facts)
 	if err != nil {
