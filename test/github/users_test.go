@@ -200,7 +200,7 @@ func TestActionWithAUser(t *testing.T) {
 				return
 			}
 			for range 2 {
-				quiet(t, j, lab.Step{Run: edit})
+				quiet(t, j, lab.Step{Run: replace})
 				equal(t, "the action's groups", quiet(t, j, action(image, replace+"touch ~/file; id -G")), "1235 44")
 			}
 			wantCommandsRead(t, s.Runner, j, action(image, commands), "action")
@@ -212,6 +212,18 @@ func TestActionWithAUser(t *testing.T) {
 			wantAccessGone(t, s.Temp)
 		})
 	}
+}
+
+// Without stepshim, this engine's umask opens root's directories to everyone.
+func TestActionWithAUserWritesInARootStepsDirectory(t *testing.T) {
+	t.Parallel()
+	besideControl(t, "in a job container", func(t *testing.T, s *site) {
+		j := s.StartJob(inBusybox(s.Runner))
+		j.Must("mkdir reports")
+		quiet(t, j, action(withUser(s.Runner, lab.Busybox), "touch reports/lint"))
+		equal(t, "the directory's owner", j.Must("stat -c %u reports"), "0")
+		end(t, j)
+	})
 }
 
 func TestActionWithAUserRunsGit(t *testing.T) {
@@ -276,7 +288,7 @@ func TestUserOnAFilesystemWithoutACLs(t *testing.T) {
 	quiet(t, j, lab.Step{Run: edit + addTool + "touch ~/file"})
 	wantCommandsRead(t, r, j, lab.Step{Run: commands}, "step")
 	has(t, exits(t, j.Do(action(r.Engine.Derive(busybox(r), "USER 4321"), replace+commands)), 0), "HOME", "ACL", "not supported")
-	quiet(t, j, lab.Step{Run: edit})
+	quiet(t, j, lab.Step{Run: replace})
 	wantNoneWorldWritable(t, work)
 	end(t, j)
 	wantClean(t, r)
