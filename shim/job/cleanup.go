@@ -30,6 +30,8 @@ type Cleanup struct {
 	// Home, if set, goes back to the runner. EmptyHome first deletes what it holds.
 	Home      string
 	EmptyHome bool
+	// HomeBefore, if set, leaves what was made in Home later, and then deletes nothing there.
+	HomeBefore inode.Time
 	// HostHome, if set, is a directory to empty.
 	HostHome string
 	Trees    []Handback
@@ -126,7 +128,8 @@ func (c Cleanup) handBack(out *Outcome) error {
 
 // releaseHome gives HOME back to the runner, and returns it as a tree to hand back.
 func (c Cleanup) releaseHome(dir inode.Dir, out *report.Tally) []handback.Tree {
-	if c.EmptyHome {
+	isLater := func(info *inode.Info) bool { return info.Born > c.HomeBefore && info.Born <= inode.PreciseNow() }
+	if isNextJobs := c.HomeBefore != 0 && handback.Finds(c.Home, nil, isLater); c.EmptyHome && !isNextJobs {
 		remove.Contents(dir, out)
 	}
 	if container.CheckOwnerIn(dir.File, c.Runner) != nil {
@@ -136,7 +139,7 @@ func (c Cleanup) releaseHome(dir inode.Dir, out *report.Tally) []handback.Tree {
 	if self := account.Self().UID; self == 0 || self == dir.Owner.UID {
 		out.AddPath("hand back", dir.Path, home.Claim(&dir, c.Runner, c.Runner))
 	}
-	return []handback.Tree{{Dir: dir, To: c.Runner}}
+	return []handback.Tree{{Dir: dir, To: c.Runner, Limits: handback.Limits{BornBefore: c.HomeBefore}}}
 }
 
 // openTrees leaves out those that are kept whole, and those that the walk of another reaches.

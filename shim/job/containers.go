@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -208,12 +209,10 @@ func (j *Job) wasOpenAt(t inode.Time) bool { return j.r.start() <= t && t <= j.r
 // The watcher may be behind the engine, or have died, so the engine is asked too.
 func (j *Job) attaches(engine Controller) (map[string]inode.Time, error) {
 	recent, err := engine.Attaches(j.r.start())
-	attaches := map[string]inode.Time{}
-	for _, source := range []map[string]inode.Time{j.r.Attached, recent} {
-		for id, at := range source {
-			if j.wasOpenAt(at) {
-				attaches[id] = max(attaches[id], at)
-			}
+	attaches := maps.Clone(j.r.Attached)
+	for id, at := range recent {
+		if j.wasOpenAt(at) {
+			set(&attaches, id, max(attaches[id], at))
 		}
 	}
 	return attaches, err

@@ -55,6 +55,9 @@ func (j *Job) finalCleanup() Cleanup {
 	c := j.newCleanup()
 	c.Trees = j.treesToHandBack(func(Tree) bool { return true })
 	c.Home, c.EmptyHome, c.HostHome = j.r.Home, true, j.r.HostHome
+	if j.r.Life == WhileContainersRun { // The engine waits only so long for this End.
+		c.HomeBefore = j.r.Stopped
+	}
 	switch {
 	case j.r.PerJob.Temp == "", j.r.Leader.Runs(), j.r.Namespace != "": // Steps or hooks may follow, and so does the runner's wipe.
 	case j.r.Hooked: // The next job writes nowhere else until its hook has waited for this End.

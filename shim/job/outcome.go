@@ -33,13 +33,13 @@ func (o *Outcome) Merge(other *Outcome) {
 
 var errSeeLog = &report.Obstacle{Cause: "something was left undone", Cure: "ask the runner's operator to look at `stepshimctl log --trouble`"}
 
-// withoutPaths returns what a job may be told of work that concerned another repository's files.
+// withoutPaths returns what a job may see of work that concerned another repository's files.
 func (o *Outcome) withoutPaths(action string) *Outcome {
-	told := &Outcome{Swept: o.Swept, Stopped: o.Stopped, Kept: o.Kept}
+	shown := &Outcome{Swept: o.Swept, Stopped: o.Stopped, Kept: o.Kept}
 	if o.Err() != nil {
-		told.AddPath(action, "", errSeeLog)
+		shown.AddPath(action, "", errSeeLog)
 	}
-	return told
+	return shown
 }
 
 // Tell says what was done, through say, and forgets it. The failures stay for [Outcome.Err].

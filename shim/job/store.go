@@ -1,8 +1,10 @@
 package job
 
 import (
+	"cmp"
 	"iter"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -71,14 +73,12 @@ func (s *Store) Open(name string) (*Job, error) {
 	return j, nil
 }
 
-// jobs opens each job in turn, and closes it when the loop goes on.
+// jobs opens each job in turn, the oldest first, and closes it when the loop goes on.
 func (s *Store) jobs() iter.Seq[*Job] {
 	return func(yield func(*Job) bool) {
 		names, _ := s.Names()
-		for _, name := range names {
-			if !isJobName(name) {
-				continue
-			}
+		names = slices.DeleteFunc(names, func(name string) bool { return !isJobName(name) })
+		for _, name := range s.byAge(names) {
 			if j, err := s.Open(name); err == nil {
 				goOn := yield(j)
 				if j.Close(); !goOn {
@@ -89,8 +89,18 @@ func (s *Store) jobs() iter.Seq[*Job] {
 	}
 }
 
+func (s *Store) byAge(names []string) []string {
+	born := map[string]inode.Time{}
+	for _, name := range names {
+		info, _ := s.Stat(name)
+		born[name] = info.Born
+	}
+	slices.SortFunc(names, func(a, b string) int { return cmp.Compare(born[a], born[b]) })
+	return names
+}
+
 func isJobName(name string) bool {
-	return !remove.IsTrash(name) && !strings.HasPrefix(name, proofPrefix) && !isOldKeptRecord(name)
+	return name != keptFile && !remove.IsTrash(name) && !strings.HasPrefix(name, proofPrefix) && !isOldKeptRecord(name)
 }
 
 // Find opens the newest job that match accepts, or returns nil.

@@ -44,6 +44,9 @@ func JobID(env process.Env) string {
 // It is empty if no variable says so.
 func Result(env process.Env) job.Result {
 	// https://www.buildkite.com/docs/pipelines/configure/environment-variables
+	if env.Get("BUILDKITE_JOB_CANCELLED") == "true" {
+		return job.CutShort
+	}
 	if status, err := strconv.Atoi(env.Get("BUILDKITE_COMMAND_EXIT_STATUS")); err == nil {
 		return ResultOfStatus(status)
 	}

@@ -57,15 +57,15 @@ func (s *Signals) signalUntilEmpty(set Set, sig unix.Signal, limit time.Duration
 	}
 }
 
-// Leftovers returns what the command has left running, but for the process
-// spared. For PID 1 that is everything else in the namespace; for any other
+// Leftovers returns what the command has left running, but for those that
+// stay accepts. For PID 1 that is everything else in the namespace; for any other
 // process, only its descendants.
-func (c *Child) Leftovers(spared func(Process) bool) Set {
+func (c *Child) Leftovers(stay func(Process) bool) Set {
 	self := os.Getpid()
 	if self == 1 {
 		return Everything
 	}
-	descendants := Family(func(p Process) bool { return p.Parent == self && !spared(p) })
+	descendants := Family(func(p Process) bool { return p.Parent == self && !stay(p) })
 	return func(sig unix.Signal) (bool, error) {
 		if hasChildren := reapOrphans(); !hasChildren {
 			return false, nil
