@@ -27,9 +27,24 @@ func TestSweepTakesWhatADeadJobChangedLate(t *testing.T) {
 	j := runner.StartJob(lab.JobOptions{Image: r.image, NoWipe: true})
 	r.quiet(j.Run(leavePrompts))
 	r.check(j.End())
-	j = beforeItsContainer(r, runner, "touch prompts/late.prompt late.prompt")
+	j = beforeItsContainer(r, runner, "touch prompts/late.prompt late.prompt") // A container is still writing.
+	r.e.Must("exec", j.Container, "stepshim", "exec", "--", "true") // before any step, as the PID 1 of images/base is
 	if got := j.Run(findPrompts); got.Stdout != "0\n" {
 		t.Errorf("want no prompt, got %v\n%q", got, lab.List(t, runner.Temp))
+	}
+	r.check(j.End())
+}
+
+// By the first wrapped step, nothing shows any more that a hook has run.
+func TestSweepSparesWhatAHookAddedToAnOldDirectory(t *testing.T) {
+	r := newRig(t, lab.Busybox)
+	runner := r.runner()
+	lab.WriteFile(r, lab.UID, runner.Temp+"/prompts/old.prompt", "", 0o644)
+	lab.WriteFile(r, lab.UID, runner.Temp+"/_runner_file_commands/old", "", 0o644)
+	r.check(runner.StartJob(lab.JobOptions{Image: r.image, NoWipe: true}).End())
+	j := startWithHook(r, runner, "prompts/hook.kept")
+	if got := j.Run(`ls "$RUNNER_TEMP/prompts"`); got.Stdout != "hook.kept\n" {
+		t.Error(got)
 	}
 	r.check(j.End())
 }
@@ -41,5 +56,19 @@ func TestSweepSparesAHookThatEmptiedTemp(t *testing.T) {
 	r.quiet(r.host(lab.UID, runner.Dir, "echo ACTIONS_RUNNER_HOOK_JOB_STARTED="+runner.Home+"/hook.sh >>.env"))
 	j := runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped})
 	r.prints(j.Run(findPrompts), "1")
+	r.check(j.End())
+}
+
+// Removing one name of a file renews the ctime of the others.
+func TestSweepTakesEveryNameOfAFile(t *testing.T) {
+	r := newRig(t, lab.Busybox)
+	runner, options := r.runner(), lab.JobOptions{Image: r.image, Shell: wrapped, NoWipe: true}
+	j := runner.StartJob(options)
+	r.quiet(unwrapped(j, leavePrompts+"; for to in a b prompts/c _github_home/d; do ln prompts/root.prompt $to.prompt; done"))
+	r.check(j.End())
+	j = runner.StartJob(options)
+	if got := j.Run(findPrompts); got.Stdout != "0\n" {
+		t.Errorf("want no prompt, got %v\n%q", got, lab.List(t, runner.Temp))
+	}
 	r.check(j.End())
 }

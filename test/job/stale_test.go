@@ -2,6 +2,7 @@ package job_test
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -9,69 +10,93 @@ import (
 )
 
 const (
-	leavePrompts = `cd "$RUNNER_TEMP"; mkdir -m700 prompts; touch prompts/root.prompt other.prompt ~/home.prompt; chown 1234 other.prompt`
+	leavePrompts = `cd "$RUNNER_TEMP"; mkdir -m700 prompts; touch prompts/root.prompt runner.prompt ~/home.prompt; chown 1001 runner.prompt`
 	findPrompts  = `find "$RUNNER_TEMP" -name '*.prompt' | wc -l`
 )
 
 // anthropics/claude-code-action#1287
-func TestJobsInARowSeeNoPrompt(t *testing.T) {
+func TestTwelveJobsWithNoWipe(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	runner := r.runner()
-	for i := range 5 {
-		j := runner.StartJob(lab.JobOptions{Repo: fmt.Sprint("acme/app", i%3), Image: r.image, Shell: wrapped, Env: endedByFinish})
-		afterAKill := i%2 == 1
-		if afterAKill && r.quiet(unwrapped(j, findPrompts)) == "0" {
-			t.Errorf("job %d: the control sees no prompt before the first wrapped step", i)
+	for i := range 13 {
+		j := runner.StartJob(lab.JobOptions{Repo: fmt.Sprint("acme/app", i%3), Image: r.image, Shell: wrapped, NoWipe: true, Env: endedByFinish})
+		if i%4 == 1 { // The control: before the first wrapped step they are there.
+			r.prints(unwrapped(j, findPrompts), "3")
 		}
 		got := j.Run(findPrompts + `; test -s "$0" -a -s "$GITHUB_EVENT_PATH" -a -f "$GITHUB_ENV"; ` + leavePrompts)
-		if got.Status != 0 || got.Stdout != "0\n" || strings.Contains(got.Stderr, "earlier job") != afterAKill {
-			t.Errorf("job %d: want no prompt, and word of any sweep; got %v", i, got)
+		if got.Status != 0 || got.Stdout != "0\n" || strings.Contains(got.Stderr, "earlier job") != (i > 0) {
+			t.Errorf("job %d: want no prompt, and word of the sweep; got %v", i, got)
 		}
-		if afterAKill { // The others are killed.
+		if i%2 == 1 { // The others are killed.
 			r.quiet(finish(j))
 		}
 		r.check(j.End())
 	}
 }
 
-func TestSweepSparesTheCurrentJob(t *testing.T) {
-	r := newRig(t, lab.Busybox)
-	runner, options := r.runner(), lab.JobOptions{Image: r.image, Shell: wrapped, NoWipe: true}
-	j := runner.StartJob(options)
-	r.quiet(unwrapped(j, leavePrompts))
-	r.check(j.End())
-
-	lab.WriteFile(r, lab.UID, runner.Home+"/hook.sh", `touch "$RUNNER_TEMP/hook.kept"`, 0o644)
+// startWithHook starts a job on a runner whose job-started hook writes to the temporary directory.
+func startWithHook(r *rig, runner *lab.Runner, name string) *lab.Job {
+	lab.WriteFile(r, lab.UID, runner.Home+"/hook.sh", `touch "$RUNNER_TEMP/`+name+`"`, 0o644)
 	r.quiet(r.host(lab.UID, runner.Dir, "echo ACTIONS_RUNNER_HOOK_JOB_STARTED="+runner.Home+"/hook.sh >>.env"))
-	j = runner.StartJob(options)
-	r.quiet(r.host(lab.UID, runner.Home, "mkdir old; touch -d @1000 old/moved.kept old; mv old "+runner.Temp))
-	r.quiet(unwrapped(j, `touch ~/home.kept; cd "$RUNNER_TEMP"; touch -d @1000 step.kept prompts/inside.kept`))
-	if got := j.Run(findPrompts + `; find "$RUNNER_TEMP" -name '*.kept' | wc -l`); got.Status != 0 || got.Stdout != "0\n5\n" {
-		t.Errorf("want no prompt and 5 files kept, got %v\n%q", got, lab.List(t, runner.Temp))
-	}
-	r.check(j.End())
+	return runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped, NoWipe: true})
 }
 
-// Removing one name of a file renews the ctime of the others.
-func TestSweepTakesEveryNameOfAFile(t *testing.T) {
+func TestSweepSparesTheCurrentJob(t *testing.T) {
 	r := newRig(t, lab.Busybox)
-	runner, options := r.runner(), lab.JobOptions{Image: r.image, Shell: wrapped, NoWipe: true}
+	for _, mappings := range []bool{true, false} {
+		runner := r.runner()
+		start := func(hookFile string) *lab.Job {
+			j := startWithHook(r, runner, hookFile)
+			if !mappings {
+				r.check(os.RemoveAll(runner.Work + "/_PipelineMapping"))
+			}
+			return j
+		}
+		j := start("hook.prompt")
+		r.quiet(j.Run(leavePrompts))
+		r.check(j.End())
+
+		j = start("hook.kept")
+		r.quiet(r.host(lab.UID, runner.Home, "mkdir old; touch -d @1000 old/moved.kept old; mv old "+runner.Temp))
+		r.quiet(unwrapped(j, `touch ~/home.kept; cd "$RUNNER_TEMP"; touch -d @1000 step.kept prompts/inside.kept`))
+		r.quiet(action(j, r.entrypointImage(), `touch "$RUNNER_TEMP/action.kept"`))
+		got := j.Run(findPrompts + `; find "$RUNNER_TEMP" -name '*.kept' | wc -l`)
+		// Without the runner's mapping files, nothing tells its own old files from a hook's.
+		want := map[bool]string{true: "0\n6\n", false: "3\n6\n"}[mappings]
+		if got.Status != 0 || got.Stdout != want {
+			t.Errorf("mappings %t: want %q prompts and files kept, got %v\n%q", mappings, want, got, lab.List(t, runner.Temp))
+		}
+		r.check(j.End())
+	}
+}
+
+func TestSweepWithNoMappingsAfterAKilledJob(t *testing.T) {
+	r := newRig(t, lab.Busybox)
+	runner, options := r.runner(), lab.JobOptions{Image: r.image, NoWipe: true}
 	j := runner.StartJob(options)
-	r.quiet(unwrapped(j, leavePrompts+"; for to in a b prompts/c _github_home/d; do ln prompts/root.prompt $to.prompt; done"))
+	r.quiet(j.Run(leavePrompts))
 	r.check(j.End())
 	j = runner.StartJob(options)
-	if got := j.Run(findPrompts); got.Stdout != "0\n" {
-		t.Errorf("want no prompt, got %v\n%q", got, lab.List(t, runner.Temp))
-	}
+	r.check(os.RemoveAll(runner.Work + "/_PipelineMapping"))
+	r.says(j.Do(lab.Step{Run: "true", Shell: wrapped}), 0, "that an earlier job left")
+	// Nothing tells this one from a file of the current job's hook.
+	r.prints(j.Run(`find "$RUNNER_TEMP" -name '*.prompt'`), "/__w/_temp/runner.prompt")
 	r.check(j.End())
 }
 
 func TestSweepSparesALiveNeighbour(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	runner := r.runner()
-	j := runner.StartJob(lab.JobOptions{Image: r.image, Env: endedByFinish})
+	j := runner.StartJob(lab.JobOptions{Image: r.image})
 	r.quiet(j.Do(lab.Step{Run: `touch "$RUNNER_TEMP/a.prompt"`, Shell: "stepshim exec --job a -- sh -e {0}"}))
-	r.quiet(j.Do(lab.Step{Run: "true", Shell: "stepshim exec --job b -- sh -e {0}"}))
+	nextJobStarts := func() {
+		r.quiet(r.host(lab.UID, runner.Work, "touch _PipelineMapping/acme/app/PipelineFolder.json; rm -r _actions; mkdir _actions"))
+	}
+	nextJobStarts()
+	j.Start(lab.Step{Run: "true", Shell: "stepshim exec --job b -- sh -e {0}"}).Must()
 	r.exists(runner.Temp+"/a.prompt", true)
+	r.quiet(j.Run("stepshim finish --job a; stepshim finish --job b"))
+	nextJobStarts()
+	r.says(j.Do(lab.Step{Run: `test ! -e "$RUNNER_TEMP/a.prompt"`, Shell: "stepshim exec --job c -- sh -e {0}"}), 0, "removed")
 	r.check(j.End())
 }
