@@ -31,7 +31,8 @@ func (j *Job) End(conclusion Conclusion) error {
 func (j *Job) AskToEnd(conclusion Conclusion) {
 	if !j.r.EndAsked {
 		now := inode.PreciseNow()
-		_ = j.note(record{EndAsked: true, Over: now, Stopped: now, Result: conclusion.Result, Ending: conclusion.Ending}) // it only lets another finish, if this process is killed
+		asked := record{EndAsked: true, Over: now, Stopped: now, Result: conclusion.Result, Ending: conclusion.Ending}
+		_ = j.note(asked) // it only lets another finish, if this process is killed
 	}
 }
 
@@ -171,7 +172,8 @@ func (j *Job) leaveClean() error {
 	}
 	// With no engine there is no root. That is no reason to keep the record, since the
 	// next job finds no proof and tries again.
-	if j.Outcome().AddPath("hand back", j.r.Base, failed); j.Outcome().Err() == nil && !kept.hasWriters() {
+	j.Outcome().AddPath("hand back", j.r.Base, failed)
+	if j.Outcome().Err() == nil && !kept.hasWriters() {
 		j.leaveProof()
 	}
 	return nil

@@ -45,7 +45,8 @@ type keptList struct {
 	released []Kept
 	// workspaces are those whose rows in the table for mounts apply.
 	workspaces []string
-	writers    bool
+	// listed says that the engine has answered, and writers is for [keeper.hasWriters].
+	listed, writers bool
 	// stored is what the file has of these directories.
 	stored string
 }
@@ -95,6 +96,7 @@ func (k *keptList) leaveRunning(c Container, createdIt bool) {
 
 // update brings the list into line with all the containers that exist.
 func (k *keptList) update(all []Container) {
+	k.listed = true
 	exists := map[string]bool{}
 	for _, c := range all {
 		exists[c.ID] = true

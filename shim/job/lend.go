@@ -23,17 +23,14 @@ type Loan struct {
 	Shared []string
 }
 
-// Lend passes to user what the owner of each tree has in it, and returns a function that
+// Lend passes to user what the runner and lender own, and returns a function that
 // undoes that. What is kept, or cannot be passed on, stays as it would be without stepshim.
-func (j *Job) Lend(loan Loan, user inode.Owner) (undo func()) {
+func (j *Job) Lend(loan Loan, lender uint32, user inode.Owner) (undo func()) {
 	var trees, back []handback.Tree
 	for _, path := range slices.Concat(loan.Whole, loan.Directories) {
 		if dir, _, err := inode.PinPath(path); err == nil {
 			onlyDirectories := slices.Contains(loan.Directories, path)
-			limits := handback.Limits{From: []uint32{j.r.Runner.UID}, OwnerOnly: true, DirectoriesOnly: onlyDirectories}
-			if onlyDirectories { // A job container's user may have borrowed it already.
-				limits.From = []uint32{dir.Owner.UID}
-			}
+			limits := handback.Limits{From: []uint32{j.r.Runner.UID, lender}, OwnerOnly: true, DirectoriesOnly: onlyDirectories}
 			trees = append(trees, handback.Tree{Dir: dir, To: user, Limits: limits})
 			limits.From, limits.DropsThatACL = []uint32{user.UID}, onlyDirectories
 			back = append(back, handback.Tree{Dir: dir, To: dir.Owner, Limits: limits})

@@ -23,8 +23,10 @@ func (k *keptList) clean(c Cleanup) error {
 	}
 	k.released = nil
 	k.entries = slices.DeleteFunc(k.entries, func(entry Kept) bool { return entry.Why == ForDeployment && !entry.HoldsForeign(j.r.Runner) })
-	_ = k.save() // else the same is handed back again
-	j.Outcome().Kept = k.entries
+	_ = k.save()  // else the same is handed back again
+	if k.listed { // Otherwise nothing is known of their states.
+		j.Outcome().Kept = k.entries
+	}
 	return nil
 }
 

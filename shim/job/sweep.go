@@ -3,6 +3,7 @@ package job
 import (
 	"cmp"
 	"slices"
+	"sync"
 
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/keep"
@@ -43,16 +44,45 @@ func (c Cleanup) sweep(path string, s Sweep, out *Outcome) report.Sample {
 		return report.Sample{} // the hand-back says what is wrong with it
 	}
 	defer dir.Close()
-	kept, stay := keep.For(path, c.Runner.UID, append(fromDeletion(c.Keep), keep.Whole(s.Skip...)...)), inode.IDsOf(s.Stay)
-	return remove.Sweep(dir, func(at walk.Location, info *inode.Info) remove.Verdict {
-		switch {
-		case kept.Holds(at, info):
-			return remove.Keep
-		case stay[info.ID], s.Before != Start{} && !s.Before.isAfter(info, c.Runner):
-			return remove.Search
-		}
+	judge := &judge{Sweep: s, runner: c.Runner, stay: inode.IDsOf(s.Stay)}
+	judge.kept = keep.For(path, c.Runner.UID, append(fromDeletion(c.Keep), keep.Whole(s.Skip...)...))
+	return remove.Sweep(dir, judge.verdict, &out.Tally)
+}
+
+type judge struct {
+	Sweep
+	runner inode.Owner
+	kept   *keep.Set
+	stay   map[inode.ID]bool
+	// current holds the inode numbers of the runner's directories that the job has changed.
+	current sync.Map
+}
+
+func (j *judge) verdict(at walk.Location, info *inode.Info) remove.Verdict {
+	isRunners := info.Owner.UID == j.runner.UID
+	switch {
+	case j.kept.Holds(at, info):
+		return remove.Keep
+	case j.stay[info.ID]:
+		return remove.Search
+	case j.Before == Start{}:
 		return remove.Stale
-	}, &out.Tally)
+	case j.Before.isAfter(info, j.runner) && (!isRunners || !j.mayHaveBeenMovedHere(at)):
+		return remove.Stale
+	case isRunners && info.IsDir():
+		j.current.Store(info.Ino, true)
+	}
+	return remove.Search
+}
+
+// mayHaveBeenMovedHere is needed because moving a directory renews no ctime inside it.
+func (j *judge) mayHaveBeenMovedHere(at walk.Location) bool {
+	for ino := range at.Ancestors() {
+		if _, isCurrent := j.current.Load(ino); isCurrent {
+			return true
+		}
+	}
+	return false
 }
 
 // Start says from when on a job can have written in the temporary directory. A time

@@ -62,7 +62,9 @@ func (c Cleanup) unshare(work inode.Dir, out *Outcome) {
 	}
 	for _, path := range append([]string{c.PerJob.Temp}, c.PerJob.RunnersOwn...) {
 		if dir, _, err := inode.PinPath(path); err == nil {
-			_ = acl.Forget(&dir.File, c.Runner.UID) // if this needs root, so does the hand-back
+			if dir.Owner.UID != c.Runner.UID {
+				_, _ = acl.Forget(&dir.File, c.Runner.UID) // if this needs root, so does the hand-back
+			}
 			dir.Close()
 		}
 	}

@@ -159,14 +159,18 @@ func (i *installer) writeOwnFiles(ctl, shim string) error {
 	if err != nil {
 		return err
 	}
-	// Anything else in that directory would shadow a program of the runner's.
-	others, _ := os.ReadDir(l.Bin())
-	for _, other := range others {
-		if other.Name() != client.Docker {
-			err = errors.Join(err, i.Remove(filepath.Join(l.Bin(), other.Name())))
-		}
+	return errors.Join(i.Link("../stepshimctl", filepath.Join(l.Bin(), client.Docker)), i.removeObsolete())
+}
+
+// removeObsolete deletes what earlier releases wrote and this one does not read. The link
+// would shadow the real program, and each record would keep a watcher trying for an hour.
+func (i *installer) removeObsolete() (err error) {
+	err = i.Remove(filepath.Join(i.layout.Bin(), "docker-compose"))
+	records, _ := os.ReadDir(i.layout.Path("containers"))
+	for _, record := range records {
+		err = errors.Join(err, i.Remove(i.layout.Path("containers", record.Name())))
 	}
-	return errors.Join(err, i.Link("../stepshimctl", filepath.Join(l.Bin(), client.Docker)))
+	return err
 }
 
 // catchUp has the installed program finish the End of the jobs that are ending.

@@ -31,9 +31,9 @@ func (c *call) openWorkspace() (restore func()) {
 	switch {
 	case account.Self().UID != 0, besideAnotherAction:
 	case c.Mode == settings.Begin, c.Brings.HostStepsFollow: // The hand-back undoes it.
-		c.job.Lend(c.loan(), c.Account.Owner)
+		c.job.Lend(c.loan(), c.Layout.Runner.UID, c.Account.Owner)
 	case c.Layout.Role == job.Action && c.runnersHome != nil && c.runnersHome.Owner.UID != c.Account.UID:
-		restore = c.job.Lend(c.loan(), c.Account.Owner)
+		restore = c.job.Lend(c.loan(), c.runnersHome.Owner.UID, c.Account.Owner)
 	}
 	return restore
 }

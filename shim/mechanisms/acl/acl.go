@@ -67,19 +67,20 @@ func KeepOwner(f *inode.File) {
 	}
 }
 
-// Forget removes an ACL that names only uid, who is about to own f again, and gives
-// the group its bits back. It costs nothing for an entry whose mode rules one out.
-func Forget(f *inode.File, uid uint32) error {
+// Forget undoes [KeepOwner]: it removes an ACL that names one user, and gives the group
+// its bits back. It returns that user, or else fallback. It costs nothing for an entry whose
+// mode rules such an ACL out.
+func Forget(f *inode.File, fallback uint32) (uid uint32, err error) {
 	const user, group, entries = headerSize + entrySize, headerSize + 2*entrySize, 5
 	if f.Perm()&0o020 == 0 {
-		return nil
+		return fallback, nil
 	}
 	acl := read(*f)
-	if len(acl) != headerSize+entries*entrySize || acl[user] != tagUser || binary.LittleEndian.Uint32(acl[user+4:]) != uid {
-		return nil
+	if len(acl) != headerSize+entries*entrySize || acl[user] != tagUser || uint32(acl[user+2]) != f.Perm()>>6&7 {
+		return fallback, nil
 	}
-	if err := Remove(*f); err != nil {
-		return err
+	if err = Remove(*f); err == nil {
+		err = f.Chmod(f.Perm()&^0o070 | uint32(acl[group+2])<<3&f.Perm())
 	}
-	return f.Chmod(f.Perm()&^0o070 | uint32(acl[group+2])<<3&f.Perm())
+	return binary.LittleEndian.Uint32(acl[user+4:]), err
 }

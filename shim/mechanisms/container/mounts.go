@@ -1,6 +1,7 @@
 package container
 
 import (
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,12 +60,28 @@ var (
 // ResolverNear returns a function that frees a path of links, for paths that somebody
 // else chose. It does not enter a network or FUSE mount unless that holds near, since
 // such a mount may never answer. From there on it takes a path as it is written.
+// For a bind mount of something in near, it returns the path that this has there.
 func ResolverNear(near string) func(path string) string {
 	var distant []string
+	var home Mount
+	byPoint := map[string]Mount{}
 	for _, m := range currentMounts() {
-		if !inode.IsLocalType(m.Filesystem) && !inode.Within(near, m.Point) {
+		byPoint[m.Point] = m
+		if inode.Within(near, m.Point) && len(m.Point) >= len(home.Point) {
+			home = m
+		} else if !inode.IsLocalType(m.Filesystem) && !inode.Within(near, m.Point) {
 			distant = append(distant, m.Point)
 		}
 	}
-	return func(path string) string { return inode.Resolved(path, distant...) }
+	return func(path string) string {
+		path = inode.Resolved(path, distant...)
+		bind, isMount := byPoint[path]
+		if !isMount || bind.Device != home.Device || !inode.Within(bind.Source, home.Source) || inode.Within(path, near) {
+			return path
+		}
+		if origin := filepath.Join(home.Point, strings.TrimPrefix(bind.Source, home.Source)); inode.Within(origin, near) {
+			return origin
+		}
+		return path
+	}
 }

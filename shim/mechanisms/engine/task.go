@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
+	"time"
 
 	"stepshim/shim/mechanisms/report"
 
@@ -20,6 +21,13 @@ type Task[Request, Result any] struct {
 	// Name is the hidden subcommand that calls [Task.Serve].
 	Name string
 	Run  func(Request) (Result, error)
+}
+
+type order[Request any] struct {
+	Request Request
+	// StartBy is before the caller can have given up. An engine that was hung may start the
+	// helper long afterwards, when the directories are another job's.
+	StartBy time.Time
 }
 
 type answer[Result any] struct {
@@ -44,42 +52,50 @@ func (t Task[Request, Result]) AsRoot(host string, request Request, mounts ...mo
 const helperTries = 5
 
 // InHelper carries the request out in a helper. Mounts whose source does not exist are left out.
-func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mount.Mount) (result Result, err error) {
-	text, err := json.Marshal(request)
-	if err != nil {
-		return result, err
-	}
-	helper := Helper{Args: []string{t.Name, string(text)}}
+func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mount.Mount) (_ Result, err error) {
+	var helper Helper
 	for _, m := range mounts {
 		if _, err := os.Stat(m.Source); err == nil {
 			helper.Mounts = append(helper.Mounts, m)
 		}
 	}
-	var out []byte
+	var got answer[Result]
 	for range helperTries {
-		if out, err = e.RunHelper(helper, os.Stderr); err == nil || errors.Is(err, report.ErrNoAnswer) || errors.Is(err, context.Canceled) {
+		got, err = t.try(e, helper, request)
+		if err == nil || errors.Is(err, report.ErrNoAnswer) || errors.Is(err, context.Canceled) {
 			break
 		}
 	}
-	var got answer[Result]
-	switch {
-	case err != nil:
-	case json.Unmarshal(out, &got) != nil:
-		err = errors.New("the helper container ended before its work did")
-	case got.Error != "":
+	if err == nil && got.Error != "" {
 		err = errors.New(got.Error)
 	}
 	return got.Result, err
 }
 
-// Serve is a helper's side of [Task.AsRoot].
+func (t Task[Request, Result]) try(e Engine, helper Helper, request Request) (got answer[Result], err error) {
+	text, err := json.Marshal(order[Request]{request, time.Now().Add(patience)})
+	if err != nil {
+		return got, err
+	}
+	helper.Args = []string{t.Name, string(text)}
+	out, err := e.RunHelper(helper, os.Stderr)
+	if err == nil && json.Unmarshal(out, &got) != nil {
+		err = errors.New("the helper container ended before its work did")
+	}
+	return got, err
+}
+
+// Serve is a helper's side of [Task.InHelper].
 func (t Task[Request, Result]) Serve(args []string, out io.Writer) error {
 	signal.Ignore(syscall.SIGPIPE) // the caller may be killed; the work goes on
-	var request Request
-	if err := json.Unmarshal([]byte(args[0]), &request); err != nil {
+	var given order[Request]
+	if err := json.Unmarshal([]byte(args[0]), &given); err != nil {
 		return err
 	}
-	result, err := t.Run(request)
+	if time.Now().After(given.StartBy) {
+		return errors.New("the engine has started the helper container too late")
+	}
+	result, err := t.Run(given.Request)
 	got := answer[Result]{Result: result}
 	if err != nil {
 		got.Error = err.Error()

@@ -162,8 +162,10 @@ func (v *visitor) dir(at walk.Location, dir *inode.File) error {
 // chownDirectory sees to the ACL first, since only a directory with the wrong owner is looked at again.
 func (v *visitor) chownDirectory(dir *inode.File, owner inode.Owner) (err error) {
 	switch {
+	case v.tree.DropsThatACL && v.tree.DirectoriesOnly:
+		owner.UID, err = acl.Forget(dir, owner.UID)
 	case v.tree.DropsThatACL:
-		err = acl.Forget(dir, owner.UID)
+		_, err = acl.Forget(dir, owner.UID)
 	case v.tree.DirectoriesOnly:
 		acl.KeepOwner(dir)
 	}

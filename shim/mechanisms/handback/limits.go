@@ -28,7 +28,7 @@ type Limits struct {
 	// OwnerOnly changes no mode or group, and so leaves files with set-ID bits or capabilities.
 	OwnerOnly bool
 	// DirectoriesOnly changes no file, and lets each directory's owner go on writing there,
-	// through an ACL. DropsThatACL takes it away again, from a directory that goes back to that owner.
+	// through an ACL. DropsThatACL takes such an ACL away. With both, a directory goes back to that owner.
 	DirectoriesOnly, DropsThatACL bool
 	// NamesTheRest asks for [Result.Left].
 	NamesTheRest bool

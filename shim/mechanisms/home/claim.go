@@ -36,7 +36,8 @@ func Claim(dir *inode.Dir, user, runner inode.Owner) error {
 // or else through its group. Others keep the access that they have.
 func Share(dir *inode.Dir, user, runner inode.Owner) error {
 	if user.UID == 0 || user.UID == runner.UID {
-		return errors.Join(acl.Forget(&dir.File, runner.UID), dir.Chown(inode.Owner{UID: runner.UID, GID: dir.Owner.GID}))
+		_, err := acl.Forget(&dir.File, runner.UID)
+		return errors.Join(err, dir.Chown(inode.Owner{UID: runner.UID, GID: dir.Owner.GID}))
 	}
 	admitted, withRunnersGroup := acl.Writers(dir.File), inode.Owner{UID: user.UID, GID: runner.GID}
 	if admitted == nil && dir.Owner.GID == runner.GID && dir.Perm()&0o070 == 0o070 {

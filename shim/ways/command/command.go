@@ -79,7 +79,10 @@ func (g *gatherer) findLayout() {
 	g.Brings.InOuterJob = nested || finishComesElsewhere || g.hostEndsJob(onGitHub)
 	if l.Role == job.JobContainer && !nested {
 		g.Brings.Base, g.Brings.PerJob = github.ContainerWork, github.PerJob(github.ContainerWork)
-		g.Brings.Start = job.Start{AsRunner: github.JobStart(github.ContainerWork), AsOthers: container.Started()}
+		g.Brings.Start = job.Start{AsOthers: container.Started()}
+		if g.Job == "" { // Otherwise the container may have been serving other jobs since long before.
+			g.Brings.Start.AsRunner = github.JobStart(github.ContainerWork)
+		}
 	}
 	if !nested {
 		g.Brings.Workspace = l.Workspace

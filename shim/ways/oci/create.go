@@ -107,7 +107,7 @@ func (r *handler) factsOf(s *survey) job.Facts {
 		facts.ID, facts.HostStepsFollow = r.currentJob(work), s.role == job.Action
 		facts.Start = job.Start{AsRunner: github.JobStart(work), AsOthers: inode.PreciseNow()}
 		if s.role == job.Action { // steps on the host may have come first
-			facts.Start.AsOthers = facts.Start.AsRunner
+			facts.Start = job.Start{AsOthers: github.JobStart(work)}
 		}
 	}
 	if s.role != job.OtherContainer {

@@ -14,6 +14,7 @@ import (
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/systems/github"
 )
 
 // stateDir lies beside runc's own, and like it is gone after a reboot. It holds the
@@ -27,6 +28,7 @@ func (r *handler) openStore() (err error) {
 			return err
 		}
 		r.store.Use(r)
+		r.store.LatestStart = github.JobStart
 		r.store.Log = job.Log{Path: r.layout.JobLog(), Way: "runtime"}
 	}
 	return err
