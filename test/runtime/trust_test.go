@@ -55,14 +55,14 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 		for _, name := range []string{"app", "_temp/_github_home", "_temp"} {
 			j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), NoWipe: true})
 			j.Must("mkdir -m 0 $RUNNER_TOOL_CACHE/shut$GITHUB_RUN_ID; ln -s " + outside + " $RUNNER_TOOL_CACHE/link$GITHUB_RUN_ID")
-			path := h.runner.Work + "/" + name
-			check(t, os.Rename(path, path+".moved"))
+			path, aside := h.runner.Work+"/"+name, h.runner.Work+"/aside"
+			check(t, os.Rename(path, aside))
 			check(t, os.Symlink(outside, path))
 			check(t, j.End())
 			handedBack(t, h.runner.Tool)
 			unchanged()
 			check(t, os.Remove(path))
-			check(t, os.Rename(path+".moved", path))
+			check(t, os.Rename(aside, path))
 		}
 
 		link := h.runner.Work + "/link"
