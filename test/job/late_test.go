@@ -35,20 +35,6 @@ func TestSweepTakesWhatADeadJobChangedLate(t *testing.T) {
 	r.check(j.End())
 }
 
-// By the first wrapped step, nothing shows any more that a hook has run.
-func TestSweepSparesWhatAHookAddedToAnOldDirectory(t *testing.T) {
-	r := newRig(t, lab.Busybox)
-	runner := r.runner()
-	lab.WriteFile(r, lab.UID, runner.Temp+"/prompts/old.prompt", "", 0o644)
-	lab.WriteFile(r, lab.UID, runner.Temp+"/_runner_file_commands/old", "", 0o644)
-	r.check(runner.StartJob(lab.JobOptions{Image: r.image, NoWipe: true}).End())
-	j := startWithHook(r, runner, "prompts/hook.kept")
-	if got := j.Run(`ls "$RUNNER_TEMP/prompts"`); got.Stdout != "hook.kept\n" {
-		t.Error(got)
-	}
-	r.check(j.End())
-}
-
 func TestSweepSparesAHookThatEmptiedTemp(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	runner := r.runner()

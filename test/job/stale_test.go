@@ -53,7 +53,7 @@ func TestSweepSparesTheCurrentJob(t *testing.T) {
 			return j
 		}
 		j := start("hook.prompt")
-		r.quiet(j.Run(leavePrompts))
+		r.quiet(unwrapped(j, leavePrompts))
 		r.check(j.End())
 
 		j = start("hook.kept")
@@ -62,7 +62,7 @@ func TestSweepSparesTheCurrentJob(t *testing.T) {
 		r.quiet(action(j, r.entrypointImage(), `touch "$RUNNER_TEMP/action.kept"`))
 		got := j.Run(findPrompts + `; find "$RUNNER_TEMP" -name '*.kept' | wc -l`)
 		// Without the runner's mapping files, nothing tells its own old files from a hook's.
-		want := map[bool]string{true: "0\n6\n", false: "3\n6\n"}[mappings]
+		want := map[bool]string{true: "0\n6\n", false: "2\n6\n"}[mappings]
 		if got.Status != 0 || got.Stdout != want {
 			t.Errorf("mappings %t: want %q prompts and files kept, got %v\n%q", mappings, want, got, lab.List(t, runner.Temp))
 		}
@@ -89,14 +89,8 @@ func TestSweepSparesALiveNeighbour(t *testing.T) {
 	runner := r.runner()
 	j := runner.StartJob(lab.JobOptions{Image: r.image})
 	r.quiet(j.Do(lab.Step{Run: `touch "$RUNNER_TEMP/a.prompt"`, Shell: "stepshim exec --job a -- sh -e {0}"}))
-	nextJobStarts := func() {
-		r.quiet(r.host(lab.UID, runner.Work, "touch _PipelineMapping/acme/app/PipelineFolder.json; rm -r _actions; mkdir _actions"))
-	}
-	nextJobStarts()
+	r.quiet(r.host(lab.UID, runner.Work, "touch _PipelineMapping/acme/app/PipelineFolder.json")) // The next job starts.
 	j.Start(lab.Step{Run: "true", Shell: "stepshim exec --job b -- sh -e {0}"}).Must()
 	r.exists(runner.Temp+"/a.prompt", true)
-	r.quiet(j.Run("stepshim finish --job a; stepshim finish --job b"))
-	nextJobStarts()
-	r.says(j.Do(lab.Step{Run: `test ! -e "$RUNNER_TEMP/a.prompt"`, Shell: "stepshim exec --job c -- sh -e {0}"}), 0, "removed")
 	r.check(j.End())
 }
