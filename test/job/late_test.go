@@ -28,7 +28,7 @@ func TestSweepTakesWhatADeadJobChangedLate(t *testing.T) {
 	r.quiet(j.Run(leavePrompts))
 	r.check(j.End())
 	j = beforeItsContainer(r, runner, "touch prompts/late.prompt late.prompt") // A container is still writing.
-	r.e.Must("exec", j.Container, "stepshim", "exec", "--", "true") // before any step, as the PID 1 of images/base is
+	r.e.Must("exec", j.Container, "stepshim", "exec", "--", "true")            // before any step, as the PID 1 of images/base is
 	if got := j.Run(findPrompts); got.Stdout != "0\n" {
 		t.Errorf("want no prompt, got %v\n%q", got, lab.List(t, runner.Temp))
 	}

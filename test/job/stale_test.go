@@ -53,16 +53,16 @@ func TestSweepSparesTheCurrentJob(t *testing.T) {
 			return j
 		}
 		j := start("hook.prompt")
-		r.quiet(unwrapped(j, leavePrompts))
+		r.quiet(j.Run(leavePrompts + "; mkdir reused"))
 		r.check(j.End())
 
 		j = start("hook.kept")
 		r.quiet(r.host(lab.UID, runner.Home, "mkdir old; touch -d @1000 old/moved.kept old; mv old "+runner.Temp))
-		r.quiet(unwrapped(j, `touch ~/home.kept; cd "$RUNNER_TEMP"; touch -d @1000 step.kept prompts/inside.kept`))
+		r.quiet(unwrapped(j, `touch ~/home.kept; cd "$RUNNER_TEMP"; touch -d @1000 step.kept reused/inside.kept`))
 		r.quiet(action(j, r.entrypointImage(), `touch "$RUNNER_TEMP/action.kept"`))
 		got := j.Run(findPrompts + `; find "$RUNNER_TEMP" -name '*.kept' | wc -l`)
 		// Without the runner's mapping files, nothing tells its own old files from a hook's.
-		want := map[bool]string{true: "0\n6\n", false: "2\n6\n"}[mappings]
+		want := map[bool]string{true: "0\n6\n", false: "3\n6\n"}[mappings]
 		if got.Status != 0 || got.Stdout != want {
 			t.Errorf("mappings %t: want %q prompts and files kept, got %v\n%q", mappings, want, got, lab.List(t, runner.Temp))
 		}
