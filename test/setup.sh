@@ -187,6 +187,7 @@ setup_test() {
 	product docker-compose unpack_compose
 	product externals unpack_node
 	product released/3040a54 build_commit 3040a541c49bb70ad657b41c9b7d02dff76ef983
+	product released/f0ee86d build_commit f0ee86d588d0488ef3b04ca63d0d5f6102aca507
 }
 
 setup_bazel() {

@@ -21,14 +21,7 @@ func (j *Job) EndUnlessKilled() error {
 	return err
 }
 
-func (j *Job) killed() bool {
-	select {
-	case <-j.worker.done:
-		return true
-	default:
-		return false
-	}
-}
+func (j *Job) killed() bool { return j.worker.hasEnded() }
 
 // Says is [Proc.WaitLine] for a command that may end without that line.
 func (p *Proc) Says(text string) bool {

@@ -28,7 +28,7 @@ func (j *Job) Annotations() []Annotation {
 
 // spawnStep starts a step or a hook, and acts on the commands in its output as they come. They name
 // files as seen through mounts. One that fails turns a status of 0 into 1.
-func (j *Job) spawnStep(cmd *exec.Cmd, mounts volumes, exited func()) *Proc {
+func (j *Job) spawnStep(cmd *exec.Cmd, mounts volumes, exited func(*Proc)) *Proc {
 	j.t.Helper()
 	var failure error
 	var first sync.Once
@@ -39,9 +39,10 @@ func (j *Job) spawnStep(cmd *exec.Cmd, mounts volumes, exited func()) *Proc {
 		}
 	}
 	return j.worker.spawn(cmd, onLine, func(p *Proc) {
-		if exited(); failure != nil {
+		if failure != nil {
 			p.fail(failure)
 		}
+		exited(p)
 	})
 }
 

@@ -135,9 +135,6 @@ func (j *Job) dockerEach(calls ...[]string) error {
 }
 
 func (j *Job) startContainers() (err error) {
-	if j.options.Image == "" && len(j.options.Services) == 0 {
-		return nil
-	}
 	if err := j.prepareEngine(); err != nil {
 		return err
 	}

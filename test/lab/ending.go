@@ -40,8 +40,10 @@ func (j *Job) EndWithoutWaiting() error {
 
 func (j *Job) finishSteps() error {
 	j.t.Helper()
-	err := errors.Join(j.AwaitBackground(), j.stopContainers(), j.hook(completedHook))
-	j.traceResult(j.result(err))
+	err := errors.Join(j.AwaitBackground(), j.containersStep(j.stopContainers), j.hook(completedHook))
+	if j.initialized {
+		j.diag.stepsEnded()
+	}
 	return err
 }
 
@@ -53,11 +55,12 @@ func (j *Job) Interrupt() {
 	if j.killed() {
 		return
 	}
+	j.diag.merge(canceled)
 	check(j.t, syscall.Kill(-j.worker.Cmd.Process.Pid, syscall.SIGINT))
 	for _, step := range j.startedSteps() {
 		step.escalate()
 	}
-	j.traceResult("Canceled")
+	j.diag.stepsEnded()
 	j.tidyAndExit()
 }
 
@@ -79,7 +82,7 @@ func (j *Job) tidyAndExit() {
 	j.t.Helper()
 	j.killOrphans()
 	j.wipeTemp()
-	j.trace("Worker", "Job completed.")
+	j.diag.complete()
 	j.endWorker()
 }
 

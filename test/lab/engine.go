@@ -189,6 +189,16 @@ func (e *Engine) Kill() {
 	check(e.t, os.RemoveAll(e.state))
 }
 
+// Freeze stops a daemon, "dockerd" or "containerd", so that whatever needs it hangs. It goes on at the
+// first call of thaw, or when the T ends.
+func (e *Engine) Freeze(daemon string) (thaw func()) {
+	p := map[string]*Proc{"dockerd": e.dockerd, "containerd": e.containerd}[daemon]
+	p.Signal(syscall.SIGSTOP)
+	thaw = func() { p.Signal(syscall.SIGCONT) }
+	e.t.Cleanup(thaw)
+	return thaw
+}
+
 // Reload has dockerd read daemon.json again, and waits until it has.
 func (e *Engine) Reload() {
 	e.t.Helper()

@@ -57,3 +57,13 @@ func MustReturn(t T, f func()) {
 		t.Fatalf("the call has not returned after %v", Patience)
 	}
 }
+
+// ReturnsWithin is fatal to t if f takes longer than limit. At that time it calls release, which must
+// end whatever f may be waiting for.
+func ReturnsWithin(t T, limit time.Duration, release, f func()) {
+	t.Helper()
+	timer := time.AfterFunc(limit, release)
+	if f(); !timer.Stop() {
+		t.Fatalf("the call had not returned after %v", limit)
+	}
+}

@@ -67,8 +67,8 @@ type Job struct {
 	worker  *worker
 	path    string // The job container's PATH.
 
-	diag        string // The worker's own log.
-	failedEarly bool   // In its set-up.
+	diag        *diag
+	initialized bool // Its set-up came as far as the first step, which is the started hook.
 
 	preparing sync.Mutex
 	actions   map[actionKey]*action
@@ -110,10 +110,8 @@ func (r *Runner) TryJob(options JobOptions) (*Job, error) {
 	j.ToolCache = cmp.Or(j.env["RUNNER_TOOL_CACHE"], j.env["RUNNER_TOOLSDIRECTORY"], j.env["AGENT_TOOLSDIRECTORY"], r.Tool)
 	j.worker = startWorker(r.t, j.env.command(r.Dir+"/bin", r.Dir+"/bin/Runner.Worker", "spawnclient"))
 	j.env["RUNNER_TRACKING_ID"] = "github_" + guid()
-	j.openDiag()
-	err := j.setUp()
-	j.failedEarly = err != nil
-	return j, err
+	j.diag = openDiag(r.Dir+"/_diag", j.worker)
+	return j, j.setUp()
 }
 
 func (j *Job) setUp() error {
@@ -125,16 +123,28 @@ func (j *Job) setUp() error {
 		delete(j.env, completedHook)
 		return err
 	}
+	j.initialized = true
 	r.keepPace(leastToHook)
 	if err := j.hook(startedHook); err != nil {
 		return err
 	}
 	for _, s := range j.options.Actions {
 		if _, err := j.prepareAction(s); err != nil {
+			j.diag.stepEnded(false)
 			return err
 		}
 	}
-	return j.startContainers()
+	return j.containersStep(j.startContainers)
+}
+
+// containersStep runs one of the two steps that the runner adds to a job that has containers.
+func (j *Job) containersStep(step func() error) error {
+	if j.options.Image == "" && len(j.options.Services) == 0 {
+		return nil
+	}
+	err := step()
+	j.diag.stepEnded(err == nil)
+	return err
 }
 
 func (j *Job) wipeTemp() {
@@ -178,10 +188,15 @@ const (
 )
 
 func (j *Job) hook(variable string) error {
-	script := j.env[variable]
-	if script == "" {
+	if j.env[variable] == "" {
 		return nil
 	}
+	err := j.runHook(j.env[variable])
+	j.diag.stepEnded(err == nil)
+	return err
+}
+
+func (j *Job) runHook(script string) error {
 	if !strings.HasSuffix(script, ".sh") {
 		return fmt.Errorf("run hook %s: not a .sh file", script)
 	}
@@ -191,7 +206,7 @@ func (j *Job) hook(variable string) error {
 	}
 	// The path is not quoted, so a space splits it.
 	cmd := j.env.with(context).command(j.Workspace, "bash", splitArgs("-e "+strings.ReplaceAll(script, `"`, `\"`))...)
-	_, err = j.record(j.spawnStep(cmd, j.containerView(), func() { j.apply(readFileCommands(context)) }))
+	_, err = j.record(j.spawnStep(cmd, j.containerView(), func(*Proc) { j.apply(readFileCommands(context)) }))
 	return err
 }
 

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -35,9 +34,8 @@ type Proc struct {
 
 	t              T
 	done           chan struct{}
-	status         int // Set before done is closed.
-	cancelled      atomic.Bool
-	trace          func(source, text string) // For a step, it writes to the worker's log.
+	status         int         // Set before done is closed.
+	step           *tracedStep // Only a job's steps have one.
 	mu             sync.Mutex
 	stdout, stderr stream
 	grew           chan struct{} // Closed and replaced at each write.
@@ -160,6 +158,15 @@ func (p *Proc) Output() Result {
 	return Result{Stdout: p.stdout.text.String(), Stderr: p.stderr.text.String()}
 }
 
+func (p *Proc) hasEnded() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
+}
+
 func (p *Proc) endsWithin(limit time.Duration) bool {
 	select {
 	case <-p.done:
@@ -199,8 +206,8 @@ func (p *Proc) Cancel() Result {
 }
 
 func (p *Proc) interrupt() {
-	if p.cancelled.Store(true); p.trace != nil && p.Cmd.Process != nil {
-		p.trace("ProcessInvokerWrapper", fmt.Sprintf("Sending SIGINT to process %d.", p.Cmd.Process.Pid))
+	if p.step != nil && p.Cmd.Process != nil {
+		p.step.interrupted(p.Cmd.Process.Pid)
 	}
 	p.Signal(syscall.SIGINT)
 }
@@ -213,6 +220,17 @@ func (p *Proc) CancelAtOnce() {
 	p.interrupt()
 	p.Signal(syscall.SIGTERM)
 	p.AwaitExit()
+	if p.step != nil {
+		p.step.ended(128 + int(syscall.SIGTERM))
+	}
+}
+
+// TimeOut is [Proc.CancelAtOnce] for a step that has used up its timeout-minutes. That fails the step,
+// and does not cancel the job.
+func (p *Proc) TimeOut() {
+	p.t.Helper()
+	p.step.timedOut.Store(true)
+	p.CancelAtOnce()
 }
 
 // AwaitExit waits for the command alone, where [Proc.Wait] also waits a while for the pipes that its

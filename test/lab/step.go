@@ -32,6 +32,8 @@ type Step struct {
 	// Background holds back what the step adds to the environment and the PATH until
 	// [Job.AwaitBackground], and has the job's end wait for it.
 	Background bool
+
+	ContinueOnError bool // Its failure does not fail the job.
 }
 
 type backgroundStep struct {
@@ -53,8 +55,10 @@ func (j *Job) Do(s Step) Result { j.t.Helper(); return j.Start(s).Wait() }
 // matcher, has status 1 and that reason on standard error.
 func (j *Job) Start(s Step) *Proc {
 	j.t.Helper()
+	traced := &tracedStep{diag: j.diag, mayFail: s.ContinueOnError}
 	a, err := j.prepareAction(s)
 	if err != nil {
+		traced.ended(1)
 		return failedProc(j.t, &exec.Cmd{Path: "step", Args: []string{"step"}}, err)
 	}
 	context, err := j.newContext()
@@ -74,12 +78,15 @@ func (j *Job) Start(s Step) *Proc {
 		cmd = j.program(s, env, j.scriptArgs(s))
 	}
 	var commands fileCommands
-	p := j.spawnStep(cmd, mounts, func() {
+	p := j.spawnStep(cmd, mounts, func(p *Proc) {
 		if commands = readFileCommands(context); !s.Background {
 			j.apply(commands)
 		}
+		traced.ended(p.status)
 	})
-	p.trace = j.trace
+	if p.step = traced; p.Cmd.Process == nil {
+		traced.ended(p.status)
+	}
 	j.t.Cleanup(p.kill)
 	j.mu.Lock()
 	defer j.mu.Unlock()
