@@ -1,169 +1,358 @@
 package github_test
 
 import (
+	"os"
+	"slices"
 	"strings"
 	"testing"
+
+	"golang.org/x/sys/unix"
 
 	"stepshim/test/lab"
 )
 
-const sudoCompose = `sudo "$(type -aP docker-compose | tail -1)" `
+// Parts of scripts. Each of the site's containers prints "ready" once it has written its first files.
+const (
+	named       = ` --network none --name "$NAME" `
+	serveSource = named + `-v "$PWD:/src" "$IMAGE" serve /src`
+	serveAlone  = named + `"$IMAGE" serve /tmp`
+	sudoCompose = `sudo "$COMPOSE" `
+	waitForEver = "echo ready; exec sleep 1d"
+)
 
-// sysown/proxysql#6049
-func TestContainerOfAStepThatWasCutShortIsStopped(t *testing.T) {
-	t.Parallel()
-	lab.AllowSudo(t)
-	cancelled := func(t *testing.T, _ *site, j *lab.Job, step *lab.Proc) {
-		step.CancelAtOnce()
-		must(t, j.End())
+var (
+	database = compose("serve", "./pgdata")
+	// untilReady follows a call that detaches.
+	untilReady = "\n" + inBackground(`docker logs --follow "$NAME"`)
+)
+
+// inBackground leaves a client running, once it has printed "ready".
+func inBackground(client string) string {
+	return "{ nohup " + client + " 2>&1 & } | grep -wm1 ready\n"
+}
+
+// A finish runs a job's last step, which prints "ready" and goes on, and then ends the job.
+type finish func(s *site, j *lab.Job, last string)
+
+// A job that succeeds or fails has no use for a step that never ends.
+func succeeds(s *site, j *lab.Job, _ string) { must(s.t, j.End()) }
+
+func fails(s *site, j *lab.Job, _ string) {
+	exits(s.t, j.Run("exit 1"), 1)
+	must(s.t, j.End())
+}
+
+func startLast(j *lab.Job, last lab.Step) *lab.Proc {
+	if last.Run == "" {
+		last.Run = waitForEver
 	}
-	// The runner waits for the pipes that the client holds, before it kills that.
-	cancelledInFull := func(t *testing.T, s *site, j *lab.Job, step *lab.Proc) {
-		step.CancelAtOnce()
-		step.Wait()
-		cancelled(t, s, j, step)
-	}
-	killed := func(_ *testing.T, s *site, j *lab.Job, _ *lab.Proc) {
-		j.KillWorker()
-		s.AwaitCleanUp()
-	}
-	run, project := dockerRun+`-v "$PWD:/src" "$IMAGE" serve /src`, compose("serve", "./pgdata")
-	for name, c := range map[string]struct {
-		script string
-		cut    func(*testing.T, *site, *lab.Job, *lab.Proc)
-	}{
-		"docker run, cancelled":                   {run, cancelled},
-		"docker run that ignores TERM":            {dockerRun + `-v "$PWD:/src" "$IMAGE" sh -c 'serve /src; true'`, cancelled},
-		"docker run, worker killed":               {run, killed},
-		"docker compose up, cancelled":            {project + "docker compose up", cancelled},
-		"docker compose up, worker killed":        {project + "docker compose up", killed},
-		"docker-compose up, cancelled":            {project + "docker-compose up", cancelled},
-		"sudo docker run, worker killed":          {"sudo " + run, killed},
-		"sudo docker-compose up, cancelled":       {project + sudoCompose + "up", cancelled},
-		"the real client's compose up, cancelled": {project + `"$(type -aP docker | tail -1)" compose up`, cancelledInFull},
-	} {
-		besideControl(t, name, func(t *testing.T, s *site) {
-			j := s.job()
-			step := j.Start(lab.Step{Run: c.script})
-			step.WaitLine("ready")
-			c.cut(t, s, j, step)
-			equal(t, "the container runs", s.Engine.State(s.name) == "running", !s.cured)
-			s.wantNextCheckout()
-		})
+	step := j.Start(last)
+	step.WaitLine("ready")
+	return step
+}
+
+func isCancelled(s *site, j *lab.Job, last string) {
+	startLast(j, lab.Step{Run: last}).CancelAtOnce()
+	must(s.t, j.End())
+}
+
+func isCancelledBetweenSteps(s *site, j *lab.Job, _ string) {
+	j.CancelBetweenSteps()
+	must(s.t, j.End())
+}
+
+// The step has continue-on-error, so the runner's result is a success.
+func hasAStepTimeOut(s *site, j *lab.Job, last string) {
+	startLast(j, lab.Step{Run: last, ContinueOnError: true}).TimeOut()
+	must(s.t, j.End())
+}
+
+func losesItsWorker(s *site, j *lab.Job, last string) {
+	startLast(j, lab.Step{Run: last})
+	j.KillWorker()
+	s.AwaitCleanUp()
+}
+
+// The states that count as stopped for a container that the engine then removes in its own time.
+const stoppedOrGone = "exited removing " + lab.Gone
+
+func (s *site) wantState(container, allowed string) {
+	s.t.Helper()
+	if state := s.Engine.State(container); !slices.Contains(strings.Fields(allowed), state) {
+		s.t.Errorf("container %s is %s, want %s", container, state, allowed)
 	}
 }
 
-// Each of these leaves a container that serves ./pgdata, and has it say "ready" in ~/log.
-var deployments = map[string]string{
-	"docker run -d":      `docker run -d --name "$NAME" -v "$PWD/pgdata:/data" "$IMAGE" serve /data` + followLog,
-	"compose up -d":      compose("serve", "./pgdata") + "docker compose up -d" + followLog,
-	"sudo compose up &":  compose("serve", "./pgdata") + sudoCompose + "up >>~/log 2>&1 &",
-	"nohup compose up &": compose("serve", "./pgdata") + "nohup docker compose up >>~/log 2>&1 &",
+func (s *site) lastLogged() lab.LoggedJob {
+	s.t.Helper()
+	jobs := lab.ReadLog(s.t, s.Run(lab.Ctl(s.t), "log", "--json", s.Dir))
+	if len(jobs) == 0 {
+		s.t.Fatal("no job has been logged")
+	}
+	return jobs[len(jobs)-1]
 }
 
-const followLog = "\n" + `docker logs --follow "$NAME" >>~/log 2>&1 &`
+// A story is a job that starts the site's container in its first step or in its last.
+type story struct {
+	first, last string
+	finish      finish
+	want        string // The states that the container may then have.
+}
 
-func (s *site) deploy(j *lab.Job, script string) {
+func (c story) run(s *site) {
 	s.t.Helper()
 	lab.AllowSudo(s.t)
-	write(s.t, s.Home+"/log", "")
-	log := lab.Start(s.t, s.Command("tail", "-f", "-n+1", s.Home+"/log"))
-	j.Must(script)
-	log.WaitLine("ready")
-}
-
-// wantDeployment wants the container running, and its data, but nothing else, to be root's.
-func (s *site) wantDeployment(j *lab.Job) {
-	s.t.Helper()
-	equal(s.t, "the container", s.Engine.State(s.name), "running")
-	owners := s.Run("stat", "-c", "%u", j.Workspace+"/pgdata", j.Workspace+"/pgdata/out", j.Workspace+"/logs/file")
-	equal(s.t, "owners of the mount, its data and another file", strings.Join(strings.Fields(owners.Stdout), " "), "0 0 1001")
-}
-
-func TestContainerLeftOnPurposeLivesOn(t *testing.T) {
-	t.Parallel()
-	for name, script := range deployments {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, plain(t)).install()
-			j := s.job()
-			s.deploy(j, script)
-			sudo(t, j, "mkdir logs; touch logs/file")
-			must(t, j.End())
-			s.wantDeployment(j)
-			has(t, read(t, s.Dir+"/.stepshim/log"), s.name)
-			has(t, s.Run(lab.Ctl(t), "doctor", s.Dir).Stdout, s.name)
-
-			next := s.job()
-			has(t, next.Log(), s.name, "is still running")
-			must(t, next.End())
-			s.wantDeployment(j)
-
-			// A container that is only stopped can be started again, and needs its data as it was.
-			s.Engine.Must("kill", s.name)
-			kept := foreign(t, j.Workspace)
-			next = s.job()
-			has(t, next.Log(), s.name, "is stopped")
-			must(t, next.End())
-			logged := lab.LoggedJobs(t, s.Run(lab.Ctl(t), "log", "--json", s.Dir), 3)
-			equal(t, "what the log calls running", strings.Join(logged[2].LeftRunning, " "), "")
-			equal(t, "what is root's while it is stopped", foreign(t, j.Workspace), kept)
-
-			s.Engine.Must("rm", "--force", s.name)
-			next = s.job()
-			next.Must(cleanCheckout)
-			end(t, next)
-			lacks(t, next.Log(), "is still running")
-		})
+	j := s.job()
+	if c.first != "" {
+		j.Must(c.first)
 	}
+	c.finish(s, j, c.last)
 }
 
-func TestCompletedHookNamesAContainerInItsOwnJobsLog(t *testing.T) {
+// sysown/proxysql#6049
+func TestAttachedContainerIsStopped(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t))
-	addHook(t, s.Runner, "COMPLETED", "true")
-	j := s.install().job()
-	s.deploy(j, deployments["nohup compose up &"])
-	sudo(t, j, "mkdir logs; touch logs/file")
-	must(t, j.End())
-	has(t, j.Log(), s.name, "is still running")
-	s.wantDeployment(j)
-}
-
-func TestCancelSparesWhatAnEarlierStepDeployed(t *testing.T) {
-	t.Parallel()
-	lab.AllowSudo(t)
-	for name, c := range map[string]struct{ deployment, docker string }{
-		"through the wrapper": {deployments["compose up -d"], "docker"},
-		"through sudo":        {deployments["sudo compose up &"], "sudo docker"},
+	const ignoresTERM = named + `-v "$PWD:/src" "$IMAGE" sh -c 'serve /src; true'`
+	for name, c := range map[string]story{
+		"docker run, cancelled":                {"", "docker run" + serveSource, isCancelled, lab.Gone},
+		"docker run, timed out":                {"", "docker run" + serveSource, hasAStepTimeOut, lab.Gone},
+		"docker run, worker killed":            {"", "docker run" + serveSource, losesItsWorker, lab.Gone},
+		"docker run that ignores TERM":         {"", "docker run" + ignoresTERM, isCancelled, lab.Gone},
+		"docker run with no mount":             {"", "docker run --cidfile id" + serveAlone, isCancelled, lab.Gone},
+		"docker run &, then a cancel":          {inBackground("docker run" + serveSource), "", isCancelledBetweenSteps, lab.Gone},
+		"docker run --rm &, then a failure":    {inBackground("docker run --rm" + serveSource), "", fails, stoppedOrGone},
+		"docker start --attach":                {"docker create" + serveSource, `docker start -a "$NAME"`, isCancelled, stoppedOrGone},
+		"sudo docker run, worker killed":       {"", "sudo docker run" + serveSource, losesItsWorker, "exited"},
+		"compose up, cancelled":                {"", database + "docker compose up", isCancelled, "exited"},
+		"compose up with no mount":             {"", compose("serve", "") + "docker-compose up", losesItsWorker, "exited"},
+		"sudo docker-compose up":               {"", database + sudoCompose + "up", isCancelled, "exited"},
+		"compose run of a command that has -d": {"", database + `docker compose run --rm --name "$NAME" db serve /data -d x=1`, isCancelled, stoppedOrGone},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := newSite(t, plain(t)).install()
-			j, other := s.job(), s.Engine.Name()
-			s.deploy(j, c.deployment)
-			sudo(t, j, "mkdir logs; touch logs/file")
-			step := j.Start(lab.Step{Run: c.docker + ` run --name ` + other + ` -v "$PWD:/src" "$IMAGE" serve /src`})
-			step.WaitLine("ready")
-			step.CancelAtOnce()
-			must(t, j.End())
-			equal(t, "the cancelled step's container", s.Engine.State(other), "exited")
-			s.wantDeployment(j)
+			c.run(s)
+			s.wantState(s.name, c.want)
+			job := s.lastLogged()
+			has(t, strings.Join(append(job.Stopped, job.Removed...), " "), s.name)
+			wantClean(t, s.Runner)
+		})
+	}
+	t.Run("control", func(t *testing.T) {
+		t.Parallel()
+		s := newSite(t, plain(t))
+		story{last: "docker run" + serveSource, finish: isCancelled}.run(s)
+		s.wantState(s.name, "running")
+		s.wantNextCheckout()
+	})
+}
+
+func TestAnyOtherContainerIsLeftRunningAndNamed(t *testing.T) {
+	t.Parallel()
+	const task = `echo "  task: {image: $IMAGE, profiles: [task], depends_on: [db]}" >>compose.yaml
+docker compose run --rm task sh -c 'exit 255' || test $? = 255
+`
+	exitsTheFirstTime := compose(`sh -c 'test -e /data/out && exec serve /data; build /data'`, "./pgdata")
+	for name, c := range map[string]story{
+		"docker run -d --rm, then a cancel":         {first: "docker run -d --rm" + serveSource + untilReady, finish: isCancelled},
+		"docker run -d, worker killed":              {first: "docker run -d" + serveAlone, finish: losesItsWorker},
+		"docker run --rm &, then a success":         {first: inBackground("docker run --rm" + serveSource), finish: succeeds},
+		"docker run &, then a failure":              {first: inBackground("docker run" + serveSource), finish: fails},
+		"sudo docker run --rm &, then a failure":    {first: inBackground("sudo docker run --rm" + serveSource), finish: fails},
+		"nohup compose up &, then a failure":        {first: database + inBackground("docker compose up"), finish: fails},
+		"compose up -d after a task that exits 255": {first: database + task + "docker compose up -d", finish: succeeds},
+		"compose up -d after an attached up":        {first: exitsTheFirstTime + "docker compose up; docker compose up -d", finish: isCancelled},
+		"compose up -d beside a cancelled run":      {first: database + sudoCompose + "up -d", last: "docker compose run --rm db serve /tmp", finish: isCancelled},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, plain(t)).install()
+			c.run(s)
+			s.wantState(s.name, "running")
+			equal(t, "what the log says was left running", strings.Join(s.lastLogged().LeftRunning, " "), s.name)
 		})
 	}
 }
 
-func TestCancelSparesWhatTheSameStepDeployedThroughSudo(t *testing.T) {
+func TestExitedContainerKeepsNothingAndGoesOnlyAfterACancel(t *testing.T) {
 	t.Parallel()
-	lab.AllowSudo(t)
+	const build = "docker run" + named + `-v "$PWD:/src" "$IMAGE" sh -c 'build /src; chown 999 /src/out/file'`
+	for name, c := range map[string]story{
+		"success": {build, "", succeeds, "exited"},
+		"failure": {build, "", fails, "exited"},
+		"cancel":  {build, "", isCancelled, lab.Gone},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, plain(t)).install()
+			c.run(s)
+			s.wantState(s.name, c.want)
+			wantClean(t, s.Runner)
+		})
+	}
+}
+
+func TestNextJobStopsWhatAKilledServiceWasAttachedTo(t *testing.T) {
+	t.Parallel()
 	s := newSite(t, plain(t)).install()
-	j, other := s.job(), s.Engine.Name()
-	step := j.Start(lab.Step{Run: compose("serve", "./pgdata") + sudoCompose + "up -d\n" + sudoCompose + "run -T --name " + other + " db serve /tmp"})
-	step.WaitLine("ready")
+	j := s.job()
+	startLast(j, lab.Step{Run: "docker run" + serveSource})
+	killService(t, s.Runner, j)
+	s.wantState(s.name, "running")
+
+	j = s.job()
+	s.wantState(s.name, lab.Gone)
+	j.Must(cleanCheckout)
+	end(t, j)
+}
+
+func TestRunnersOwnContainersAreRemoved(t *testing.T) {
+	t.Parallel()
+	besideControl(t, "worker killed", func(t *testing.T, s *site) {
+		service := lab.Service{Name: "db", Image: s.Engine.Derive(s.image, `CMD ["serve", "/data"]`)}
+		j := s.StartJob(lab.JobOptions{Image: s.image, Services: []lab.Service{service}})
+		j.Start(action(s.image, "serve .")).WaitLine("ready")
+		j.KillWorker()
+		s.AwaitCleanUp()
+		left := strings.Fields(s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label))
+		equal(t, "containers left", len(left), map[bool]int{true: 0, false: 3}[s.cured])
+	})
+}
+
+func TestCancelSparesWhatIsNotTheJobs(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t)).install("--remove-containers")
+	operators, byHand := newSite(t, plain(t)), s.Engine.Name()
+	// The operator's project lies in a directory above the workspace, where Compose also looks for one.
+	operators.byHand(s.Dir, compose("serve", "")+"docker compose up -d").Must()
+
+	j := s.job()
+	step := startLast(j, lab.Step{Run: database + "docker compose up"})
+	operators.byHand(s.Dir, "docker compose stop; exec docker compose up").WaitLine("ready")
+	s.Engine.Start("run", "--name", byHand, "--network", "none", s.image, "serve", "/tmp").WaitLine("ready")
 	step.CancelAtOnce()
 	must(t, j.End())
-	equal(t, "the attached container", s.Engine.State(other), "exited")
-	equal(t, "the detached one", s.Engine.State(s.name), "running")
+	s.wantState(s.name, lab.Gone)
+	s.wantState(operators.name, "running")
+	s.wantState(byHand, "running")
+}
+
+// byHand starts a script in dir as the site's user, outside any job.
+func (s *site) byHand(dir, script string) *lab.Proc {
+	cmd := s.Command("bash", "-ec", script)
+	cmd.Dir, cmd.Env = dir, append(cmd.Env, "NAME="+s.name, "IMAGE="+s.image)
+	return lab.Start(s.t, cmd)
+}
+
+func TestOlderContainerThatACancelledStepAttachedToIsOnlyStopped(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t)).install()
+	story{first: "docker create" + serveSource, finish: succeeds}.run(s)
+	story{last: `docker start -a "$NAME"`, finish: isCancelled}.run(s.install("--remove-containers"))
+	s.wantState(s.name, "exited")
+}
+
+func TestResultIsReadFromAllOfTheWorkersLog(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		beforeItIsFull func(*lab.Job)
+		state, ending  string
+	}{
+		"success": {func(*lab.Job) {}, "running", "succeeded"},
+		"timeout": {func(j *lab.Job) { startLast(j, lab.Step{}).TimeOut() }, lab.Gone, "failed"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, plain(t)).install()
+			j := s.job()
+			j.Must(inBackground("docker run" + serveAlone))
+			c.beforeItIsFull(j)
+			j.FillLog()
+			j.Must("true")
+			must(t, j.End())
+			s.wantState(s.name, c.state)
+			equal(t, "the ending", s.lastLogged().Ending, c.ending)
+		})
+	}
+}
+
+func TestResultThatCannotBeLearntCountsAsSuccess(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t))
+	must(t, os.Mkdir(s.Dir+"/_diag", 0o755)) // It is root's, so the worker has no log.
+	story{first: inBackground("docker run --rm" + serveAlone), finish: fails}.run(s.install())
+	s.wantState(s.name, "running")
+}
+
+// With a completed hook, the job ends before the runner has logged its result.
+func TestCompletedHookKnowsTheResultAndNamesWhatItLeaves(t *testing.T) {
+	t.Parallel()
+	attached := inBackground("docker run --rm" + serveSource)
+	for name, c := range map[string]story{
+		"success": {attached, "", succeeds, "running"},
+		"failure": {attached, "", fails, stoppedOrGone},
+		"cancel":  {inBackground("docker run" + serveSource), "", isCancelledBetweenSteps, lab.Gone},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := newSite(t, plain(t))
+			addHook(t, s.Runner, "COMPLETED", `echo "the hook finds $(docker ps -q -f name=`+s.name+` | wc -l)."`)
+			j := s.install().job()
+			j.Must(c.first)
+			c.finish(s, j, "")
+			if s.wantState(s.name, c.want); c.want == "running" {
+				has(t, j.Log(), s.name, "the hook finds 1.")
+			} else {
+				has(t, j.Log(), "the hook finds 0.")
+			}
+		})
+	}
+}
+
+func TestRemoveContainersTakesOnlyWhatTheJobCreated(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t)).install("--remove-containers")
+	neighbour := newSite(t, plain(t)).install()
+	write(t, s.Work+"/app/app/README", "") // Or Docker would make the workspace, as root.
+	older := s.Engine.Container("--network", "none", "-v", s.Work+"/app/app/older:/data", s.image, "serve", "/data")
+	j, theirs := s.job(), neighbour.job()
+	detached, exited := s.Engine.Name(), s.Engine.Name()
+	j.Must(`docker run -d --name ` + detached + ` -v /anonymous -v "$NAME:/named" "$IMAGE" serve /tmp; docker run --name ` + exited + ` "$IMAGE" true`)
+	anonymous := s.Engine.Must("inspect", "--format", `{{range .Mounts}}{{if eq .Destination "/anonymous"}}{{.Name}}{{end}}{{end}}`, detached)
+	theirs.Must(database + "docker compose up -d")
+	j.Must(database + "docker compose up -d" + untilReady)
+	must(t, j.End())
+
+	for name, want := range map[string]string{s.name: lab.Gone, detached: lab.Gone, exited: lab.Gone, older: "running", neighbour.name: "running"} {
+		s.wantState(name, want)
+	}
+	networks, volumes := s.Engine.Must("network", "ls"), s.Engine.Must("volume", "ls")
+	lacks(t, networks, s.name)
+	has(t, networks, neighbour.name)
+	lacks(t, volumes, anonymous)
+	has(t, volumes, s.name)
+	equal(t, "what is root's in the removed container's data", foreign(t, j.Workspace+"/pgdata"), "")
+	must(t, theirs.End())
+}
+
+// onSmallDisk puts the runner's .stepshim on a disk of its own, and returns its path.
+func onSmallDisk(t *testing.T, r *lab.Runner) string {
+	dir := r.Dir + "/.stepshim"
+	must(t, os.Mkdir(dir, 0o700))
+	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,uid=1001,gid=1001,mode=700"))
+	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	return dir
+}
+
+func TestStepCanFreeAFullDiskWithAContainer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t))
+	disk := onSmallDisk(t, s.Runner)
+	j := s.install().job()
+	has(t, j.Run("cat /dev/zero >"+disk+"/big").Stderr, "No space left")
+	j.Must(dockerRun + "-v " + disk + `:/disk "$IMAGE" rm -rf /disk/big`)
+	equal(t, "the file that filled it", read(t, disk+"/big") == absent, true)
+	must(t, j.End())
 }
 
 // actions/runner#926
@@ -191,51 +380,6 @@ func TestRemoveContainersFreesThePort(t *testing.T) {
 	s.wantNextCheckout()
 }
 
-func TestRemoveContainersTakesOnlyWhatTheJobStarted(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, plain(t)).install("--remove-containers")
-	neighbour := newSite(t, plain(t)).install()
-	write(t, s.Work+"/app/app/README", "") // Or Docker would make the workspace, as root.
-	older := s.Engine.Container("--network", "none", "-v", s.Work+"/app/app/older:/data", s.image, "serve", "/data")
-	j, theirs := s.job(), neighbour.job()
-	detached, exited := s.Engine.Name(), s.Engine.Name()
-	j.Must(`docker run -d --name ` + detached + ` "$IMAGE" serve /tmp; docker run --name ` + exited + ` "$IMAGE" true`)
-	neighbour.deploy(theirs, deployments["compose up -d"])
-	byHand := s.Engine.Container("--network", "none", s.image, "serve", "/tmp")
-	s.deploy(j, deployments["compose up -d"])
-	must(t, j.End())
-
-	for name, want := range map[string]string{
-		s.name: lab.Gone, detached: lab.Gone, exited: lab.Gone, older: "running", neighbour.name: "running", byHand: "running",
-	} {
-		equal(t, "container "+name, s.Engine.State(name), want)
-	}
-	networks := s.Engine.Must("network", "ls")
-	lacks(t, networks, s.name)
-	has(t, networks, neighbour.name)
-	equal(t, "what is root's in the removed container's data", foreign(t, j.Workspace+"/pgdata"), "")
-	must(t, theirs.End())
-}
-
-func TestOlderProjectThatAStepAttachedToIsNotTheJobs(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, plain(t))
-	j := s.job()
-	s.deploy(j, deployments["compose up -d"])
-	must(t, j.End())
-	identity := func() string {
-		return s.Engine.Must("inspect", "--format", "{{.Id}} {{.State.Status}} {{.State.StartedAt}}", s.name)
-	}
-	before := identity()
-
-	j = s.install("--remove-containers").job()
-	step := j.Start(lab.Step{Run: "docker compose up"})
-	step.WaitLine("Attaching to")
-	step.CancelAtOnce()
-	must(t, j.End())
-	equal(t, "the project's container", identity(), before)
-}
-
 func TestAStepsDockerRunBehavesAsWithoutStepshim(t *testing.T) {
 	t.Parallel()
 	besideControl(t, "streams, status and cidfile", func(t *testing.T, s *site) {
@@ -251,18 +395,6 @@ func TestAStepsDockerRunBehavesAsWithoutStepshim(t *testing.T) {
 		has(t, exits(t, j.Run(`docker run --rm "$IMAGE" nosuch`), 127), "nosuch")
 		end(t, j)
 	})
-}
-
-func TestCancelledRunWithItsOwnCidfileIsStopped(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, plain(t)).install()
-	j := s.job()
-	step := j.Start(lab.Step{Run: `docker run --cidfile id --name "$NAME" -v "$PWD:/src" "$IMAGE" serve /src`})
-	step.WaitLine("ready")
-	step.CancelAtOnce()
-	must(t, j.End())
-	equal(t, "the container that the file names", s.Engine.State(read(t, j.Workspace+"/id")), "exited")
-	s.wantNextCheckout()
 }
 
 func TestMountOfTheDockerClientIsTheRealOne(t *testing.T) {

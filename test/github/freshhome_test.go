@@ -96,21 +96,6 @@ func TestFreshHomeSurvivesWhatAJobDoesToIt(t *testing.T) {
 	}
 }
 
-func TestFreshHomeKeepsADeploymentsData(t *testing.T) {
-	t.Parallel()
-	s := withFreshHome(t)
-	j := s.job()
-	j.Must(`mkdir -p ~/app/data; touch ~/token ~/app/token ~/app/data/rows
-docker run -d --network none --name "$NAME" -v ~/app/data:/data "$IMAGE" sleep inf`)
-	must(t, j.End())
-	const list = `cd; echo $(find . -type f)`
-	j = s.job()
-	equal(t, "HOME while it runs", j.Must(list), "./app/data/rows")
-	must(t, j.End())
-	s.Engine.Must("rm", "--force", s.name)
-	equal(t, "HOME once it is gone", s.inJob(list), "")
-}
-
 func TestKeepHome(t *testing.T) {
 	t.Parallel()
 	s := bareSite(t)

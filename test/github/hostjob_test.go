@@ -43,18 +43,26 @@ func besideControl(t *testing.T, name string, test func(*testing.T, *site)) {
 }
 
 func (s *site) options() lab.JobOptions {
-	return lab.JobOptions{Env: map[string]string{"NAME": s.name, "IMAGE": s.image}}
+	return lab.JobOptions{Env: map[string]string{"NAME": s.name, "IMAGE": s.image, "COMPOSE": lab.Tool(s.t, "docker-compose")}}
 }
 
 func (s *site) job() *lab.Job { s.t.Helper(); return s.StartJob(s.options()) }
 
-// compose starts a script with a project of one service, which runs command on the mounted /data.
+// compose starts a script with a project of one service, which runs command on /data. That is a mount
+// of source, if there is one.
 func compose(command, source string) string {
+	if source != "" {
+		source += ":/data"
+	}
 	return fmt.Sprintf(`cat >compose.yaml <<END
 name: $NAME
 networks: {default: {name: $NAME}}
 services:
-  db: {container_name: $NAME, image: $IMAGE, command: %s /data, volumes: ["%s:/data"]}
+  db:
+    container_name: $NAME
+    image: $IMAGE
+    command: %s /data
+    volumes: [%s]
 END
 `, command, source)
 }
@@ -94,7 +102,6 @@ func TestHostStepsContainersLeaveNothingOfRoots(t *testing.T) {
 	for name, script := range map[string]string{
 		"docker run":                  buildAsRoot,
 		"docker compose":              compose("build", "./pgdata") + "docker compose up; docker compose down",
-		"docker-compose":              compose("build", "./pgdata") + "docker-compose up; docker-compose down",
 		"Docker makes a mount source": dockerRun + `-v "$PWD/dist/linux:/dist" "$IMAGE" true`,
 	} {
 		besideControl(t, name, func(t *testing.T, s *site) {
@@ -256,23 +263,72 @@ func TestHostJobOnARunnerWhosePathHasASpace(t *testing.T) {
 	equal(t, "links after the uninstall", links(), "")
 }
 
-func TestExcludeInAHostJob(t *testing.T) {
+func TestExcludeInAHostStepThatCallsDocker(t *testing.T) {
 	t.Parallel()
-	for name, write := range map[string]func(*testing.T, *lab.Job){
-		"docker run": func(_ *testing.T, j *lab.Job) {
-			j.Must(`mkdir sub; cd sub; ` + dockerRun + `-v "$GITHUB_WORKSPACE:/src" -w /src "$IMAGE" mkdir -p rootfs/etc cache out`)
+	s := newSite(t, plain(t)).install()
+	options := s.options()
+	options.Env["STEPSHIM_EXCLUDE"] = "rootfs:cache"
+	j := s.StartJob(options)
+	j.Must(`mkdir sub; cd sub; ` + dockerRun + `-v "$GITHUB_WORKSPACE:/src" -w /src "$IMAGE" mkdir -p rootfs/etc cache out`)
+	end(t, j)
+	equal(t, "left as root's", foreign(t, j.Workspace), "cache rootfs rootfs/etc")
+}
+
+func TestKeepFile(t *testing.T) {
+	t.Parallel()
+	const makeAll = "mkdir -p rootfs/etc deep/cache deep/other '#note' out"
+	for name, inContainer := range map[string]bool{"sudo": false, "job container": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := installed(t)
+			write(t, r.Work+"/app/app/.stepshim-keep", "# What the build needs as root's.\n#note\nrootfs\n\ndeep/cache/\nabsent\n")
+			j := r.StartJob(map[bool]lab.JobOptions{true: inBusybox(r)}[inContainer])
+			if inContainer {
+				j.Must(makeAll)
+			} else {
+				sudo(t, j, makeAll)
+			}
+			must(t, j.End())
+			const kept = "deep/cache rootfs rootfs/etc"
+			equal(t, "left as root's", foreign(t, j.Workspace), kept)
+
+			must(t, r.StartJob(lab.JobOptions{}).End())
+			ctl(t, r, 0, "doctor", r.Dir)
+			ctl(t, r, 0, "repair", r.Dir)
+			equal(t, "after another job and a repair", foreign(t, j.Workspace), kept)
+
+			j = r.StartJob(lab.JobOptions{})
+			j.Must("rm .stepshim-keep")
+			must(t, j.End())
+			wantClean(t, r)
+		})
+	}
+}
+
+func TestFirstJobCleansUpWhenNothingProvesThatTheLastDid(t *testing.T) {
+	t.Parallel()
+	for name, past := range map[string]func(*site){
+		"a job before the install": func(s *site) { s.inJob(buildAsRoot) },
+		"a job while it was uninstalled": func(s *site) {
+			s.install().inJob("true")
+			ctl(s.t, s.Runner, 0, "uninstall", "github", s.Dir)
+			s.inJob(buildAsRoot)
 		},
-		"sudo": func(t *testing.T, j *lab.Job) { sudo(t, j, "mkdir -p rootfs/etc cache out") },
+		"a killed job whose record is lost": func(s *site) {
+			j := s.install().job()
+			j.Must(buildAsRoot)
+			killService(s.t, s.Runner, j)
+			write(s.t, s.Dir+"/.stepshim", absent)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
-			options := s.options()
-			options.Env["STEPSHIM_EXCLUDE"] = "rootfs:cache"
-			j := s.StartJob(options)
-			write(t, j)
+			s := newSite(t, plain(t))
+			past(s)
+			equal(t, "control: what is root's", foreign(t, s.Work), "app/app/out app/app/out/file")
+			j := s.install().job()
+			j.Must(cleanCheckout)
 			end(t, j)
-			equal(t, "left as root's", foreign(t, j.Workspace), "cache rootfs rootfs/etc")
 		})
 	}
 }

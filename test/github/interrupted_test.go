@@ -1,12 +1,7 @@
 package github_test
 
 import (
-	"bytes"
-	"io"
-	"net"
-	"os"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -14,70 +9,20 @@ import (
 	"stepshim/test/lab"
 )
 
-// A creationTap passes a runner's calls on to its engine unchanged. While it is armed, it holds back
-// the answer that a container has been created, which no timing of a signal could be sure to hit.
-type creationTap struct {
-	armed           atomic.Bool
-	created, resume chan struct{}
-}
-
-func tapCreations(t *testing.T, r *lab.Runner) *creationTap {
-	socket := lab.Dir(t, 0) + "/docker.sock"
-	listener, err := net.Listen("unix", socket)
-	must(t, err)
-	t.Cleanup(func() { listener.Close() })
-	must(t, os.Chown(socket, lab.UID, lab.UID))
-	addEnv(t, r, "DOCKER_HOST=unix://"+socket)
-	tap := &creationTap{created: make(chan struct{}), resume: make(chan struct{})}
-	go func() {
-		for {
-			client, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			go tap.serve(client, r.Engine.Socket)
-		}
-	}()
-	return tap
-}
-
-// serve leaves it to the client to report a broken connection.
-func (tap *creationTap) serve(client net.Conn, socket string) {
-	defer client.Close()
-	engine, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: socket})
-	if err != nil {
-		return
-	}
-	defer engine.Close()
-	go func() {
-		_, _ = io.Copy(engine, client)
-		_ = engine.CloseWrite()
-	}()
-	_, _ = io.Copy(client, io.TeeReader(engine, tap))
-}
-
-// Write sees each part of an answer before the client does.
-func (tap *creationTap) Write(answer []byte) (int, error) {
-	if bytes.HasPrefix(answer, []byte("HTTP/1.1 201 ")) && tap.armed.CompareAndSwap(true, false) {
-		tap.created <- struct{}{}
-		<-tap.resume
-	}
-	return len(answer), nil
-}
-
 // interruptRepair signals a repair whose helper container exists and has not been started.
-func (tap *creationTap) interruptRepair(t *testing.T, r *lab.Runner, signal syscall.Signal) {
+func (tap *tap) interruptRepair(t *testing.T, r *lab.Runner, signal syscall.Signal) {
 	t.Helper()
 	lab.WriteFile(t, 0, r.Temp+"/old/file", "", 0o644) // Only root can remove it.
-	tap.armed.Store(true)
+	created, resume := make(chan struct{}), make(chan struct{})
+	tap.once("HTTP/1.1 201 ", func() { close(created); <-resume })
 	repair := lab.Start(t, r.Command(lab.Ctl(t), "repair", r.Dir))
 	select {
-	case <-tap.created:
+	case <-created:
 	case <-repair.Done():
 		t.Fatalf("repair created no container: %v", repair.Wait())
 	}
 	repair.Signal(signal)
-	tap.resume <- struct{}{}
+	close(resume)
 	repair.Wait()
 }
 
@@ -96,7 +41,7 @@ func lastingContainers(t *testing.T, e *lab.Engine) int {
 func TestInterruptedRepairLeavesNoContainer(t *testing.T) {
 	t.Parallel()
 	r := lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{}))
-	tap := tapCreations(t, r)
+	tap := newTap(t, r)
 	tap.interruptRepair(t, r, syscall.SIGINT)
 	equal(t, "containers after SIGINT", lastingContainers(t, r.Engine), 0)
 

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sys/unix"
-
 	"stepshim/test/lab"
 )
 
@@ -25,14 +23,25 @@ func hostJob(t *testing.T, r *lab.Runner, script string) string {
 	return j.Must(script)
 }
 
+// clockTick bounds how far the kernel's coarse clock, which stamps files and processes, lags behind.
+const clockTick = 20 * time.Millisecond
+
 func TestLogSaysHowEachJobEnded(t *testing.T) {
 	t.Parallel()
 	r := installed(t)
 	has(t, ctl(t, r, 0, "log", r.Dir), "no such jobs")
-	start := func(repo string) *lab.Job { return r.StartJob(lab.JobOptions{Repo: repo}) }
+	var starts [][2]time.Time
+	start := func(repo string) *lab.Job {
+		before := time.Now().Add(-clockTick)
+		j := r.StartJob(lab.JobOptions{Repo: repo})
+		starts = append(starts, [2]time.Time{before, time.Now()})
+		return j
+	}
 
-	run := hostJob(t, r, "echo $GITHUB_RUN_ID")
-	j := start("acme/fails")
+	j := start("acme/app")
+	run := j.Must("echo $GITHUB_RUN_ID")
+	end(t, j)
+	j = start("acme/fails")
 	j.Run("false")
 	end(t, j)
 	j = start("acme/cancelled")
@@ -54,7 +63,9 @@ func TestLogSaysHowEachJobEnded(t *testing.T) {
 	has(t, table[0], "REPOSITORY", "ENDING", "FINISHED BY")
 	for i, job := range jobs {
 		equal(t, "a job", job.Summary(), "github, "+want[i])
-		equal(t, "it began just now", time.Since(job.Began).Abs() < time.Hour, true)
+		if from, to := starts[i][0], starts[i][1]; job.Began.Before(from) || job.Began.After(to) {
+			t.Errorf("%s began at %v, want a time from %v to %v", job.Repository, job.Began, from, to)
+		}
 		has(t, table[i+1], strings.Split(want[i], ", ")...)
 		equal(t, "the column of the ending", strings.LastIndex(table[i+1], " "+job.Ending+" ")+1, strings.Index(table[0], "ENDING"))
 	}
@@ -68,10 +79,10 @@ func TestLogSaysWhatWasDoneAndHoldsNoSecret(t *testing.T) {
 	j := r.StartJob(lab.JobOptions{Image: busybox(r), Options: "--label note=" + secret, ContainerEnv: env, Env: env})
 	j.Must("touch a b c # " + secret)
 	left, attached := r.Engine.Name(), r.Engine.Name()
-	t.Cleanup(func() { r.Engine.Docker("rm", "--force", left) })
+	lab.AllowSudo(t)
 	j.Start(lab.Step{Host: true, Run: "docker run -d --network none -v $PWD/data:/data --name " + left + " " + busybox(r) + " sh -c 'sleep 1d' $TOKEN"}).Must()
 	j.Start(action(busybox(r), "echo ready; sleep 1d # "+secret)).WaitLine("ready")
-	j.Start(lab.Step{Host: true, Run: "docker run --rm --network none --name " + attached + " " + busybox(r) + " sh -c 'echo ready; sleep 1d'"}).WaitLine("ready")
+	j.Start(lab.Step{Host: true, Run: "sudo docker run --network none -v $PWD:/src --name " + attached + " " + busybox(r) + " sh -c 'echo ready; sleep 1d'"}).WaitLine("ready")
 	killWorker(t, r, j)
 
 	job := logged(t, r, 1)[0]
@@ -100,10 +111,7 @@ func TestLogStaysWithinItsBound(t *testing.T) {
 func TestJobThatFillsTheDiskIsLogged(t *testing.T) {
 	t.Parallel()
 	r := plain(t)
-	dir := r.Dir + "/.stepshim"
-	must(t, os.Mkdir(dir, 0o700))
-	must(t, unix.Mount("tmpfs", dir, "tmpfs", 0, "size=32m,uid=1001,gid=1001,mode=700"))
-	t.Cleanup(func() { must(t, unix.Unmount(dir, unix.MNT_DETACH)) })
+	dir := onSmallDisk(t, r)
 	j := install(t, r).StartJob(lab.JobOptions{})
 	has(t, j.Run("cat /dev/zero >"+dir+"/big").Stderr, "No space left")
 	must(t, j.End())

@@ -91,17 +91,27 @@ func TestRunnersOwnLoginOutlastsAJobsLogout(t *testing.T) {
 	}
 }
 
+// plugin is one for the docker client, with a name that no machine has installed.
+const plugin = `#!/bin/sh
+case $1 in
+docker-cli-plugin-metadata) echo '{"SchemaVersion": "0.1.0", "Vendor": "lab"}' ;;
+*) echo the plugin ran ;;
+esac
+`
+
 func TestFreshHomeHasTheOperatorsDockerSettingsAndPlugins(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install("--fresh-home") // Compose is a plugin in the real home
+	s := bareSite(t)
+	lab.WriteFile(t, lab.UID, s.Home+"/.docker/cli-plugins/docker-labplugin", plugin, 0o755)
+	s.install("--fresh-home")
 	write(t, s.Home+"/.docker/config.json", `{"proxies": {"default": {"noProxy": "example.com"}}}`)
-	const script = `docker run --rm --network none "$IMAGE" sh -c 'echo "[$NO_PROXY]"'; docker compose version`
-	has(t, s.inJob(script), "[example.com]", "Docker Compose version")
+	const script = `docker run --rm --network none "$IMAGE" sh -c 'echo "[$NO_PROXY]"'; docker labplugin`
+	has(t, s.inJob(script), "[example.com]", "the plugin ran")
 
 	j := s.job()
 	result := j.Run("rm -r ~/.docker; " + script)
 	has(t, result.Stdout, "[]")
-	lacks(t, result.Stdout, "Docker Compose version")
+	lacks(t, result.Stdout, "the plugin ran")
 	end(t, j)
-	has(t, s.inJob(script), "[example.com]", "Docker Compose version")
+	has(t, s.inJob(script), "[example.com]", "the plugin ran")
 }
