@@ -22,12 +22,14 @@ func TestBeginAndEnd(t *testing.T) {
 	unchanged()
 }
 
-// A pipeline's checkout can fail before it makes the directory, and its last step can remove it.
+// A pipeline's last step can remove the directory.
 func TestEndWithoutTheDirectory(t *testing.T) {
 	u := newUser(t)
-	u.dir += "/never"
+	u.dir += "/removed"
 	u.job("begin")
+	u.exits(u.sh(`rm -rf "$DIR"`), 0)
 	u.equal("the end", u.job("end"), lab.Result{})
+	u.exits(u.sh(`test ! -e "$DIR"`), 0)
 }
 
 func TestBeginFinishesAJobThatNeverEnded(t *testing.T) {
@@ -40,14 +42,13 @@ func TestBeginFinishesAJobThatNeverEnded(t *testing.T) {
 	u.job("end")
 }
 
-func TestEndLeavesARunningContainersData(t *testing.T) {
+func TestFirstBeginCleansUpWhatItNeverSaw(t *testing.T) {
 	u := newUser(t)
+	u.exits(u.sh(build), 0)
+	u.wantRoots("out", "out/file")
 	u.job("begin")
-	u.exits(u.sh(build+"; "+deploy), 0)
-	u.awaitServer()
-	u.has(u.job("end").Stderr, u.name)
-	u.equal("the container", u.e.State(u.name), "running")
-	u.equal("owners", u.sh(`cd "$DIR"; stat -c %u out/file pgdata pgdata/out`).Stdout, "1001\n0\n0\n")
+	u.wantHandedBack()
+	u.job("end")
 }
 
 func TestADirectoryThatIsNotTheCallersIsRefused(t *testing.T) {

@@ -32,7 +32,10 @@ type user struct {
 // newUser also makes the test parallel.
 func newUser(t *testing.T) *user {
 	t.Parallel()
-	e := lab.Default(t)
+	return userOf(t, lab.Default(t))
+}
+
+func userOf(t *testing.T, e *lab.Engine) *user {
 	u := &user{T: t, e: e, account: lab.NewRunner(t, e), dir: lab.Dir(t, lab.UID)}
 	u.name, u.home = e.Name(), u.account.Home
 	u.env = []string{"NAME=" + u.name, "IMAGE=" + e.Workload(), "CTL=" + lab.Ctl(t)}

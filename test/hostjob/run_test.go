@@ -115,7 +115,7 @@ func TestWatcherEndsTheJobOfAKilledRun(t *testing.T) {
 	u := newUser(t)
 	u.killedJob()
 	lab.AwaitMentions(t, u.home)
-	u.equal("the container", u.e.State(u.name), "exited")
+	u.equal("the container", u.e.State(u.name), lab.Gone)
 	u.wantHandedBack()
 }
 
@@ -128,7 +128,7 @@ func TestNextJobWaitsForTheEndOfAKilledRun(t *testing.T) {
 			u := newUser(t)
 			u.killedJob()
 			u.exits(u.sh(next), 0)
-			u.equal("the container", u.e.State(u.name), "exited")
+			u.equal("the container", u.e.State(u.name), lab.Gone)
 		})
 	}
 }
@@ -150,6 +150,17 @@ func TestRunHonoursExclude(t *testing.T) {
 	u.env = append(u.env, "STEPSHIM_EXCLUDE=rootfs:"+u.dir+"/cache")
 	u.start(`docker run --rm --network none -v "$DIR:/src" -w /src "$IMAGE" mkdir -p rootfs/etc cache out`).Must()
 	u.wantRoots("cache", "rootfs", "rootfs/etc")
+}
+
+func TestKeepFile(t *testing.T) {
+	u := newUser(t)
+	lab.WriteFile(t, lab.UID, u.dir+"/.stepshim-keep", "# What the build needs as root's.\nrootfs\n", 0o644)
+	u.start(`docker run --rm --network none -v "$DIR:/src" -w /src "$IMAGE" mkdir -p rootfs/etc out`).Must()
+	u.wantRoots("rootfs", "rootfs/etc")
+	u.job("begin")
+	u.job("end")
+	u.job("end")
+	u.wantRoots("rootfs", "rootfs/etc")
 }
 
 func TestStateIsInTheUsersStateDirectory(t *testing.T) {
