@@ -13,7 +13,7 @@ import (
 	"stepshim/test/lab"
 )
 
-// A site is a runner on which the released version has run `install github`.
+// A site is a runner on which a released version has run `install github`.
 type site struct {
 	*lab.Runner
 	t         *testing.T
@@ -23,7 +23,7 @@ type site struct {
 var hookEvents = []string{"STARTED", "COMPLETED"}
 
 // newSite has a .env with CRLF and no final newline. An operator's hook says that it ran.
-func newSite(t *testing.T, operatorsHooks bool, flags ...string) site {
+func newSite(t *testing.T, from release, operatorsHooks bool, flags ...string) site {
 	t.Helper()
 	r := lab.NewRunner(t, lab.Default(t))
 	env := strings.Fields(read(t, r.Dir+"/.env"))
@@ -35,7 +35,7 @@ func newSite(t *testing.T, operatorsHooks bool, flags ...string) site {
 	}
 	s := site{r, t, strings.Join(env, "\r\n"), read(t, r.Dir+"/.path")}
 	s.writeEnv(s.env)
-	s.ctl(releasedCtl(t), "install", flags...)
+	s.ctl(from.ctl(t), "install", flags...)
 	return s
 }
 
@@ -108,51 +108,65 @@ func (s site) awaitWatchers() {
 }
 
 func TestWrapperKeepsItsCacheAndTheOperatorsHooks(t *testing.T) {
-	t.Parallel()
-	cache := lab.Dir(t, lab.UID)
-	s := newSite(t, true, "--cache", cache)
-	j := s.StartJob(containerJob(s.Runner))
-	object := fillCache(j)
-	s.end(j)
+	fromEachRelease(t, func(t *testing.T, from release) {
+		cache := lab.Dir(t, lab.UID)
+		s := newSite(t, from, true, "--cache", cache)
+		j := s.StartJob(containerJob(s.Runner))
+		object := fillCache(j)
+		s.end(j)
 
-	s.upgrade()
-	listsCache(t, s.Runner, cache)
-	j = s.StartJob(containerJob(s.Runner))
-	findsCache(t, j, object)
-	equal(t, "umask", j.Must(litter+"umask"), "0022")
-	s.end(j)
-	s.wantOperatorsHooks(j)
-	wantEnded(t, s.Runner)
-	listsCache(t, s.Runner, cache)
-	s.uninstall()
+		s.upgrade()
+		listsCache(t, s.Runner, cache)
+		j = s.StartJob(containerJob(s.Runner))
+		findsCache(t, j, object)
+		equal(t, "umask", j.Must(litter+"umask"), "0022")
+		s.end(j)
+		s.wantOperatorsHooks(j)
+		wantEnded(t, s.Runner)
+		listsCache(t, s.Runner, cache)
+		s.uninstall()
+	})
 }
 
 func TestWrapperIsUninstalledWithNoUpgrade(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, true, "--cache", lab.Dir(t, lab.UID))
-	j := s.StartJob(containerJob(s.Runner))
-	fillCache(j)
-	s.end(j)
-	s.uninstall()
+	fromEachRelease(t, func(t *testing.T, from release) {
+		s := newSite(t, from, true, "--cache", lab.Dir(t, lab.UID))
+		j := s.StartJob(containerJob(s.Runner))
+		fillCache(j)
+		s.end(j)
+		s.uninstall()
+	})
+}
+
+// listen starts a listener, and returns the variables that name its hooks.
+func (s site) listen() (hooks []string) {
+	must(s.t, os.Link(s.Dir+"/bin/Runner.Worker", s.Dir+"/bin/Runner.Listener"))
+	listener := lab.Start(s.t, s.Command(s.Dir+"/bin/Runner.Listener", "infinity"))
+	listener.WaitLine(lab.Listening)
+	for _, variable := range listener.Cmd.Env {
+		if strings.HasPrefix(variable, "ACTIONS_RUNNER_HOOK_") {
+			hooks = append(hooks, variable)
+		}
+	}
+	return hooks
 }
 
 // The listener reads .env only when it starts, and an upgrade needs no restart.
 func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 	t.Parallel()
-	for name, operatorsHooks := range map[string]bool{"with the operator's": true, "alone": false} {
+	for name, c := range map[string]struct {
+		from           release
+		operatorsHooks bool
+		hooks          int
+	}{
+		"3040a54 with the operator's": {first, true, 2}, "3040a54 alone": {first, false, 2},
+		"f0ee86d with the operator's": {second, true, 2}, "f0ee86d alone": {second, false, 1},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, operatorsHooks)
-			must(t, os.Link(s.Dir+"/bin/Runner.Worker", s.Dir+"/bin/Runner.Listener"))
-			listener := lab.Start(t, s.Command(s.Dir+"/bin/Runner.Listener", "infinity"))
-			listener.WaitLine(lab.Listening)
-			var hooks []string
-			for _, variable := range listener.Cmd.Env {
-				if strings.HasPrefix(variable, "ACTIONS_RUNNER_HOOK_") {
-					hooks = append(hooks, variable)
-				}
-			}
-			equal(t, "the listener's hooks", len(hooks), 2)
+			s := newSite(t, c.from, c.operatorsHooks)
+			hooks := s.listen()
+			equal(t, "the listener's hooks", len(hooks), c.hooks)
 			s.upgrade()
 
 			upgraded := read(t, s.Dir+"/.env")
@@ -171,7 +185,7 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 					_, path, _ := strings.Cut(hook, "=")
 					equal(t, "calls of "+path, strings.Count(j.Log(), "-e "+path), 1)
 				}
-				if operatorsHooks {
+				if c.operatorsHooks {
 					s.wantOperatorsHooks(j)
 				}
 			}
@@ -179,52 +193,78 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 	}
 }
 
+// wantCleanStart runs a host job of another repository, which has no cause of its own to touch the last
+// job's container or workspace.
+func (s site) wantCleanStart(kept ...string) {
+	s.t.Helper()
+	j := s.StartJob(lab.JobOptions{Repo: "acme/other", NoWipe: true})
+	equal(s.t, "the next job finds", j.Run(`find "$RUNNER_TEMP" -name litter`), lab.Result{})
+	wantEnded(s.t, s.Runner, kept...)
+	equal(s.t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
+	s.end(j)
+}
+
 func TestWrapperIsUpgradedDuringAJob(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, from release) {
+		s := newSite(t, from, false)
+		j := s.StartJob(containerJob(s.Runner))
+		carriesOn(t, s.Runner, j, s.upgrade)
+		must(t, j.End())
+		s.wantCleanStart()
+		s.uninstall()
+	})
+}
+
+func TestWorkerIsKilledAfterAnUpgrade(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, from release) {
+		s := newSite(t, from, false)
+		j := s.StartJob(containerJob(s.Runner))
+		j.Must(litter + "mkdir -m700 /__w/_actions/litter")
+		s.upgrade()
+		j.KillWorker()
+		s.awaitWatchers()
+		s.wantCleanStart()
+	})
+}
+
+func TestUpgradeKeepsWhatTheRunningJobExcluded(t *testing.T) {
 	t.Parallel()
-	for name, finish := range map[string]func(site, *lab.Job){
-		"the job goes on": func(s site, j *lab.Job) {
-			carriesOn(s.t, s.Runner, j, s.upgrade)
-			s.end(j)
-		},
-		"its worker is killed": func(s site, j *lab.Job) {
-			j.Must(litter + "mkdir -m700 /__w/_actions/litter")
-			s.upgrade()
-			j.KillWorker()
-			s.awaitWatchers()
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			s := newSite(t, false)
-			options := containerJob(s.Runner)
-			options.ContainerEnv = map[string]string{"STEPSHIM_EXCLUDE": "big"}
-			j := s.StartJob(options)
-			j.Must("mkdir big; touch big/file")
-			finish(s, j)
-			wantEnded(t, s.Runner, "app/app/big", "app/app/big/file")
-			equal(t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
+	s := newSite(t, second, false)
+	options := containerJob(s.Runner)
+	options.ContainerEnv = map[string]string{"STEPSHIM_EXCLUDE": "big"}
+	j := s.StartJob(options)
+	j.Must("mkdir big; touch big/file")
+	carriesOn(t, s.Runner, j, s.upgrade)
+	s.end(j)
+	wantEnded(t, s.Runner, "app/app/big", "app/app/big/file")
+}
+
+func TestUninstallWaitsForTheReleasedVersionsJob(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, from release) {
+		s := newSite(t, from, false)
+		j := s.StartJob(containerJob(s.Runner))
+		carriesOn(t, s.Runner, j, func() {
+			equal(t, "the uninstall's status", s.Run(lab.Ctl(t), "uninstall", "github", s.Dir).Status, 2)
 		})
-	}
+		s.end(j)
+		s.uninstall()
+		wantEnded(t, s.Runner)
+	})
 }
 
 func TestJobKilledBeforeTheUpgradeIsCleanedByTheNext(t *testing.T) {
-	t.Parallel()
-	s := newSite(t, false)
-	dead := s.StartJob(containerJob(s.Runner))
-	dead.Must(litter)
-	for _, pidfd := range s.watchers() {
-		must(t, unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0))
-	}
-	s.awaitWatchers()
-	dead.KillWorker()
-	s.awaitWatchers()
-	equal(t, "control: the workspace is left with root's files", len(lab.NotHandedBack(t, dead.Workspace, lab.UID)) > 0, true)
-
-	// A host job of another repository has no cause of its own to touch the container or the workspace.
-	s.upgrade()
-	j := s.StartJob(lab.JobOptions{Repo: "acme/other", NoWipe: true})
-	equal(t, "the next job finds", j.Run(`find "$RUNNER_TEMP" -name litter`), lab.Result{})
-	wantEnded(t, s.Runner)
-	equal(t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
-	s.end(j)
+	fromEachRelease(t, func(t *testing.T, from release) {
+		s := newSite(t, from, false)
+		dead := s.StartJob(containerJob(s.Runner))
+		dead.Must(litter)
+		for _, pidfd := range s.watchers() {
+			must(t, unix.PidfdSendSignal(pidfd, unix.SIGKILL, nil, 0))
+		}
+		s.awaitWatchers()
+		dead.KillWorker()
+		s.awaitWatchers()
+		equal(t, "control: the workspace is left with root's files", len(lab.NotHandedBack(t, dead.Workspace, lab.UID)) > 0, true)
+		s.upgrade()
+		s.wantCleanStart()
+	})
 }

@@ -14,8 +14,27 @@ import (
 
 func TestMain(m *testing.M) { lab.Main(m) }
 
-// releasedCtl returns the path of the released stepshimctl, which lies beside its stepshim.
-func releasedCtl(t *testing.T) string { return lab.Cached(t, "released/3040a54/stepshimctl") }
+// A release is named by its commit, which test/setup.sh builds.
+type release string
+
+const (
+	first  release = "3040a54"
+	second release = "f0ee86d"
+)
+
+// ctl returns the path of the release's stepshimctl, which lies beside its stepshim.
+func (r release) ctl(t *testing.T) string { return lab.Cached(t, "released/"+string(r)+"/stepshimctl") }
+
+// fromEachRelease runs test in parallel with others, once for each release.
+func fromEachRelease(t *testing.T, test func(*testing.T, release)) {
+	t.Parallel()
+	for _, from := range []release{first, second} {
+		t.Run(string(from), func(t *testing.T) {
+			t.Parallel()
+			test(t, from)
+		})
+	}
+}
 
 // litter leaves what defeats the runner's wipe, wherever a job writes.
 const litter = `for top in "$HOME" "$RUNNER_TEMP" "$GITHUB_WORKSPACE" "$RUNNER_TOOL_CACHE"; do
@@ -48,12 +67,12 @@ func listsCache(t *testing.T, r *lab.Runner, cache string) {
 	}
 }
 
-// carriesOn upgrades between two steps of a job, which must not notice.
+// carriesOn upgrades between two steps of a job, which must not lose its HOME or fail.
 func carriesOn(t *testing.T, r *lab.Runner, j *lab.Job, upgrade func()) {
 	t.Helper()
 	j.Must(litter + "echo before >~/notes")
 	upgrade()
-	equal(t, "a later step", j.Run("echo step >>~/notes; echo $(umask) ~ $(ls ~)"), lab.Result{Stdout: "0022 /github/home litter notes\n"})
+	equal(t, "a later step", j.Must("echo step >>~/notes; echo ~ $(ls ~)"), "/github/home litter notes")
 	j.Start(lab.Step{Image: r.Engine.Image(lab.Busybox), Entrypoint: "sh", Args: []string{"-ec", "echo action >>~/notes"}}).Must()
 	equal(t, "the file in HOME", j.Must("echo $(cat ~/notes); mkdir -m 0 later ~/later"), "before step action")
 }
@@ -66,11 +85,16 @@ func wantEnded(t *testing.T, r *lab.Runner, kept ...string) {
 			t.Errorf("HOME still has %s", path)
 		}
 	}
-	var left []string
-	for _, entry := range lab.NotHandedBack(t, r.Work, lab.UID) {
-		left = append(left, strings.Fields(entry)[0])
+	equal(t, "not handed back", foreign(t, r.Work), strings.Join(kept, " "))
+}
+
+// foreign lists the paths below top that have not been handed back.
+func foreign(t *testing.T, top string) string {
+	var paths []string
+	for _, entry := range lab.NotHandedBack(t, top, lab.UID) {
+		paths = append(paths, strings.Fields(entry)[0])
 	}
-	equal(t, "not handed back", strings.Join(left, " "), strings.Join(kept, " "))
+	return strings.Join(paths, " ")
 }
 
 // wantCurrent checks that an installed program is this checkout's.

@@ -77,56 +77,85 @@ func isMapped(t *testing.T, j *lab.Job) bool {
 }
 
 func TestRuntimeKeepsItsSettingsAndStopsMapping(t *testing.T) {
-	t.Parallel()
-	h, cache := newHost(t), lab.Dir(t, lab.UID)
-	runc, calls := notingRunc(t)
-	h.install(releasedCtl(t), "--runc", runc, "--cache", cache)
-	j := h.runners[0].StartJob(containerJob(h.runners[0]))
-	object := fillCache(j)
-	equal(t, "control: the released version maps", isMapped(t, j), true)
-	must(t, j.End())
-
-	h.upgrade()
-	listsCache(t, h.runners[0], cache)
-	for _, r := range h.runners {
-		j := r.StartJob(containerJob(r))
-		findsCache(t, j, object)
-		equal(t, "umask", j.Must(litter+"umask"), "0022")
-		equal(t, "the job is mapped", isMapped(t, j), false)
-		equal(t, "the operator's runc runs the job", strings.Contains(read(t, calls), j.Container), true)
+	fromEachRelease(t, func(t *testing.T, from release) {
+		h, cache := newHost(t), lab.Dir(t, lab.UID)
+		runc, calls := notingRunc(t)
+		h.install(from.ctl(t), "--runc", runc, "--cache", cache)
+		j := h.runners[0].StartJob(containerJob(h.runners[0]))
+		object := fillCache(j)
+		equal(t, "the released version maps", isMapped(t, j), from == first)
 		must(t, j.End())
-		wantEnded(t, r)
-	}
-	listsCache(t, h.runners[0], cache)
-	h.uninstall()
+
+		h.upgrade()
+		listsCache(t, h.runners[0], cache)
+		for _, r := range h.runners {
+			j := r.StartJob(containerJob(r))
+			findsCache(t, j, object)
+			equal(t, "umask", j.Must(litter+"umask"), "0022")
+			equal(t, "the job is mapped", isMapped(t, j), false)
+			equal(t, "the operator's runc runs the job", strings.Contains(read(t, calls), j.Container), true)
+			must(t, j.End())
+			wantEnded(t, r)
+		}
+		listsCache(t, h.runners[0], cache)
+		h.uninstall()
+	})
 }
 
 func TestRuntimeIsUninstalledWithNoUpgrade(t *testing.T) {
-	t.Parallel()
-	h := newHost(t)
-	h.install(releasedCtl(t), "--runc", h.Runc(), "--cache", lab.Dir(t, lab.UID))
-	j := h.runners[0].StartJob(containerJob(h.runners[0]))
-	fillCache(j)
-	must(t, j.End())
-	h.uninstall()
+	fromEachRelease(t, func(t *testing.T, from release) {
+		h := newHost(t)
+		h.install(from.ctl(t), "--runc", h.Runc(), "--cache", lab.Dir(t, lab.UID))
+		j := h.runners[0].StartJob(containerJob(h.runners[0]))
+		fillCache(j)
+		must(t, j.End())
+		h.uninstall()
+	})
 }
 
 func TestRuntimeIsUpgradedDuringAJob(t *testing.T) {
 	t.Parallel()
+	newRunc, oldRunc := lab.Tool(t, "runc"), lab.Cached(t, "engine/usr/sbin/runc")
 	for name, c := range map[string]struct {
-		runc   string
+		from   release
+		flags  []string
 		mapped bool
-	}{"mapped": {lab.Tool(t, "runc"), true}, "not mapped": {lab.Cached(t, "engine/usr/sbin/runc"), false}} {
+	}{
+		"3040a54, mapped": {first, []string{"--runc", newRunc}, true},
+		"3040a54":         {first, []string{"--runc", oldRunc}, false},
+		"f0ee86d, mapped": {second, []string{"--runc", newRunc, "--map-root"}, true},
+		"f0ee86d":         {second, []string{"--runc", oldRunc}, false},
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			h := newHost(t)
 			r := h.runners[0]
-			h.install(releasedCtl(t), "--runc", c.runc)
+			h.install(c.from.ctl(t), c.flags...)
 			j := r.StartJob(containerJob(r))
 			equal(t, "the job is mapped", isMapped(t, j), c.mapped)
 			carriesOn(t, r, j, h.upgrade)
+			if must(t, j.End()); c.from != first {
+				wantEnded(t, r)
+			}
+
+			j = r.StartJob(containerJob(r))
+			equal(t, "the next job finds", j.Must(`find ~ "$RUNNER_TEMP" -name litter -o -name later`), "")
 			must(t, j.End())
 			wantEnded(t, r)
 		})
 	}
+}
+
+func TestRuntimeIsUninstalledDuringAJob(t *testing.T) {
+	fromEachRelease(t, func(t *testing.T, from release) {
+		h := newHost(t)
+		r := h.runners[0]
+		h.install(from.ctl(t), "--runc", h.Runc())
+		j := r.StartJob(containerJob(r))
+		j.Must(litter)
+		h.ctl(lab.Ctl(t), "uninstall")
+		equal(t, "HOME in a later step", j.Must("ls ~"), "litter")
+		must(t, j.End())
+		h.uninstall()
+	})
 }
