@@ -9,8 +9,8 @@ import (
 	"stepshim/test/lab"
 )
 
-// begin is how a recipe starts a job, and puts the wrapper on its PATH.
-const begin = `bin=$("$CTL" job begin --print-path "$DIR"); PATH=$bin:$PATH` + "\n"
+// begin is how a recipe starts a job, and puts the wrapper on its PATH. Steps run in the directory.
+const begin = `cd "$DIR"; bin=$("$CTL" job begin --print-path "$DIR"); PATH=$bin:$PATH` + "\n"
 
 // attachTwo leaves clients attached to $NAME, and to $OTHER, which has --rm. It starts them as Jenkins
 // starts every step.
@@ -67,9 +67,16 @@ func TestResultOfBeginAndEndDecidesWhatIsStopped(t *testing.T) {
 	}
 }
 
+func TestWrapperKnowsItsJobOutsideTheDirectory(t *testing.T) {
+	u := newUser(t)
+	states := u.withOther()
+	u.exits(u.sh(begin+"cd\n"+attachTwo+`"$CTL" job end --result cancelled "$DIR"`), 0)
+	u.equal("the containers", states(), cutShort)
+}
+
 func TestEndRefusesAnUnknownResult(t *testing.T) {
 	u := newUser(t)
-	u.has(u.exits(u.sh(`"$CTL" job end --result aborted "$DIR"`), 2).Stderr, "cancelled")
+	u.has(u.exits(u.sh(`"$CTL" job end --result fine "$DIR"`), 2).Stderr, "cancelled")
 }
 
 func TestStatusOfRunDecidesWhatIsStopped(t *testing.T) {
