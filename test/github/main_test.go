@@ -76,14 +76,7 @@ func end(t *testing.T, j *lab.Job) {
 
 // dirt lists what stands between the runner and a clean start.
 func dirt(t *testing.T, r *lab.Runner) []string {
-	left := slices.DeleteFunc(lab.List(t, r.Temp), isRunnersOwn)
-	return append(left, lab.NotHandedBack(t, r.Work, lab.UID)...)
-}
-
-// isRunnersOwn tells the paths in _temp that the runner writes itself, and that only its wipe removes.
-func isRunnersOwn(path string) bool {
-	top, _, _ := strings.Cut(path, "/")
-	return top == "_runner_file_commands" || top == "_github_workflow"
+	return append(lab.List(t, r.Temp), lab.NotHandedBack(t, r.Work, lab.UID)...)
 }
 
 func wantClean(t *testing.T, r *lab.Runner) {
