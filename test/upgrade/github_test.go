@@ -17,6 +17,7 @@ import (
 type site struct {
 	*lab.Runner
 	t         *testing.T
+	from      release
 	env, path string // .env and .path before that.
 }
 
@@ -33,7 +34,7 @@ func newSite(t *testing.T, from release, operatorsHooks bool, flags ...string) s
 			env = append(env, "ACTIONS_RUNNER_HOOK_JOB_"+event+"="+r.Home+"/"+event+".sh")
 		}
 	}
-	s := site{r, t, strings.Join(env, "\r\n"), read(t, r.Dir+"/.path")}
+	s := site{r, t, from, strings.Join(env, "\r\n"), read(t, r.Dir+"/.path")}
 	s.writeEnv(s.env)
 	s.ctl(from.ctl(t), "install", flags...)
 	return s
@@ -193,13 +194,13 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 	}
 }
 
-// wantCleanStart runs a host job of another repository, which has no cause of its own to touch the last
-// job's container or workspace.
-func (s site) wantCleanStart(kept ...string) {
+// wantCleanStart runs a host job, which has no cause of its own to touch the last job's container. Where
+// the last job's record can be read, it is of another repository, so the same goes for the workspace.
+func (s site) wantCleanStart() {
 	s.t.Helper()
-	j := s.StartJob(lab.JobOptions{Repo: "acme/other", NoWipe: true})
+	j := s.StartJob(lab.JobOptions{Repo: map[release]string{first: "acme/app", second: "acme/other"}[s.from], NoWipe: true})
 	equal(s.t, "the next job finds", j.Run(`find "$RUNNER_TEMP" -name litter`), lab.Result{})
-	wantEnded(s.t, s.Runner, kept...)
+	wantEnded(s.t, s.Runner)
 	equal(s.t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
 	s.end(j)
 }
@@ -215,16 +216,16 @@ func TestWrapperIsUpgradedDuringAJob(t *testing.T) {
 	})
 }
 
+// The runner deletes _actions before any hook, so the released version's watcher has to see to that.
 func TestWorkerIsKilledAfterAnUpgrade(t *testing.T) {
-	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
-		j := s.StartJob(containerJob(s.Runner))
-		j.Must(litter + "mkdir -m700 /__w/_actions/litter")
-		s.upgrade()
-		j.KillWorker()
-		s.awaitWatchers()
-		s.wantCleanStart()
-	})
+	t.Parallel()
+	s := newSite(t, second, false)
+	j := s.StartJob(containerJob(s.Runner))
+	j.Must(litter + "mkdir -m700 /__w/_actions/litter")
+	s.upgrade()
+	j.KillWorker()
+	s.awaitWatchers()
+	s.wantCleanStart()
 }
 
 func TestUpgradeKeepsWhatTheRunningJobExcluded(t *testing.T) {
