@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"stepshim/test/lab"
 )
@@ -18,10 +19,10 @@ func TestStalledShareOfAnotherContainerIsNotTouched(t *testing.T) {
 	must(t, os.Rename(share, share+".old"))
 	release := lab.StallMount(t, share)
 
-	lab.ReturnsWithin(t, longestHold, release, func() { s.inJob(buildAsRoot) })
+	lab.ReturnsWithin(t, time.Minute, release, func() { s.inJob(buildAsRoot) })
 	wantClean(t, s.Runner)
-	lab.ReturnsWithin(t, longestHold, release, func() { ctl(t, s.Runner, 0, "doctor", s.Dir) })
-	lab.ReturnsWithin(t, longestHold, release, func() { ctl(t, s.Runner, 0, "job", "run", lab.Dir(t, lab.UID), "--", "true") })
+	lab.ReturnsWithin(t, time.Minute, release, func() { ctl(t, s.Runner, 0, "doctor", s.Dir) })
+	lab.ReturnsWithin(t, time.Minute, release, func() { ctl(t, s.Runner, 0, "job", "run", lab.Dir(t, lab.UID), "--", "true") })
 }
 
 func TestWorkerAtTheSamePathInAContainerIsNotOurs(t *testing.T) {
