@@ -237,7 +237,9 @@ func TestUpgradeKeepsWhatTheRunningJobExcluded(t *testing.T) {
 	j.Must("mkdir big; touch big/file")
 	carriesOn(t, s.Runner, j, s.upgrade)
 	s.end(j)
+	j = s.StartJob(lab.JobOptions{Repo: "acme/other", NoWipe: true})
 	wantEnded(t, s.Runner, "app/app/big", "app/app/big/file")
+	s.end(j)
 }
 
 func TestUninstallWaitsForTheReleasedVersionsJob(t *testing.T) {
@@ -265,7 +267,21 @@ func TestJobKilledBeforeTheUpgradeIsCleanedByTheNext(t *testing.T) {
 		dead.KillWorker()
 		s.awaitWatchers()
 		equal(t, "control: the workspace is left with root's files", len(lab.NotHandedBack(t, dead.Workspace, lab.UID)) > 0, true)
-		s.upgrade()
+		if s.upgrade(); from == first {
+			s.wantNamedUntilTheRunnerRemovesIt(dead.Container)
+		}
 		s.wantCleanStart()
 	})
+}
+
+// wantNamedUntilTheRunnerRemovesIt is for a job container that no record knows of. It counts as any other
+// container, and goes when the next job with a container starts.
+func (s site) wantNamedUntilTheRunnerRemovesIt(container string) {
+	s.t.Helper()
+	name := strings.TrimPrefix(s.Engine.Must("inspect", "--format", "{{.Name}}", container), "/")
+	j := s.StartJob(containerJob(s.Runner))
+	if !strings.Contains(j.Log(), name) {
+		s.t.Errorf("want %s in:\n%s", name, j.Log())
+	}
+	must(s.t, j.End())
 }
