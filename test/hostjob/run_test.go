@@ -119,6 +119,18 @@ func TestWatcherEndsTheJobOfAKilledRun(t *testing.T) {
 	u.wantHandedBack()
 }
 
+// The kill races whatever stepshimctl does after the command's start, so it is tried many times.
+func TestRunKilledAtOnceLeavesNoCommand(t *testing.T) {
+	u := newUser(t)
+	for range 20 {
+		job := u.start("echo ready; exec sleep 1d")
+		job.WaitLine("ready")
+		job.Signal(syscall.SIGKILL)
+		job.AwaitExit()
+		lab.AwaitMentions(t, u.home)
+	}
+}
+
 func TestNextJobWaitsForTheEndOfAKilledRun(t *testing.T) {
 	for name, next := range map[string]string{
 		"run":   `"$CTL" job run "$DIR" -- ` + wipe,
