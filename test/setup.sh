@@ -202,6 +202,7 @@ setup_conda() {
 	product act conda_prefix act=0.2.87
 	product toolchains conda_prefix python=3.12 pip maven=3.9 openjdk=17 rust make zstd nodejs=20
 	product compose-5 conda_prefix docker-compose=5.5.1
+	product actions-runner conda_prefix actions-runner=2.324.0
 }
 
 setup_hosts() {
