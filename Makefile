@@ -7,8 +7,8 @@ AS_ROOT = -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACH
 	"STEPSHIM_TEST_DOCKER=$(STEPSHIM_TEST_DOCKER)"'
 SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -InE '^.!.*[/ ](ba|da)?sh( |$$)' | awk -F: '$$2 == 1 { print $$1 }'))
 
-# What needs a program that only conda-forge supplies: Bazel, the language toolchains, act and GoReleaser.
-CONDA_PACKAGES = stepshim/test/bazel stepshim/test/compare
+# What needs a program that only conda-forge supplies: GitHub's runner, Bazel, the language toolchains, act and GoReleaser.
+CONDA_PACKAGES = stepshim/test/compare stepshim/test/endings stepshim/test/bazel stepshim/test/hub
 CONDA_TESTS = '^Test(Act|Release)$$'
 # These start first, so that none of them runs on alone at the end.
 SLOWEST = stepshim/test/github stepshim/test/job stepshim/test/runtime
@@ -48,9 +48,10 @@ test-docker-26: build
 	@test/setup.sh test
 	@$(GO_TEST) -skip $(CONDA_TESTS) $(ARGS) ./test/github ./test/hostjob ./test/runtime
 
+# ARGS='-run TestSequences -sequences 300 -seed 7000' runs longer sequences instead.
 test-compare: build
 	@test/setup.sh conda
-	@$(GO_TEST) $(ARGS) ./test/compare
+	@$(GO_TEST) ./test/compare -timeout 0 -all-pairs $(ARGS)
 
 test-hosts: release
 	@test/setup.sh hosts

@@ -17,7 +17,7 @@ type allowance struct {
 }
 
 var (
-	onGitHub = []string{github, cached, freshHome, runtime, mapped, hookedRuntime}
+	onGitHub = []string{github, disabled, cached, freshHome, runtime, mapped, hookedRuntime}
 	withShim = []string{github, cached, freshHome, runtime, mapped, hookedRuntime, entrypoint, homeKept}
 	matching = regexp.MustCompile
 )

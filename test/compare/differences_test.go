@@ -3,6 +3,7 @@ package compare_test
 import (
 	"testing"
 
+	"stepshim/test/hub"
 	"stepshim/test/lab"
 )
 
@@ -11,6 +12,10 @@ func TestTheListAllowsNoMoreThanItSays(t *testing.T) {
 	artifact := func(uid int, mode uint32, content string) outcome {
 		return outcome{artifacts: lab.Tree{"a": {UID: uid, GID: uid, Mode: mode, Content: content}}}
 	}
+	step := func(conclusion hub.Conclusion, status int, output string) outcome {
+		return outcome{steps: []hub.StepResult{{Conclusion: conclusion, Status: status, Output: output}}}
+	}
+	says := func(output string) outcome { return step(hub.Succeeded, 0, output) }
 	for name, c := range map[string]struct {
 		control, got outcome
 		differs      bool
@@ -24,12 +29,13 @@ func TestTheListAllowsNoMoreThanItSays(t *testing.T) {
 		"no longer a program":  {artifact(0, file|0o755, ""), artifact(runner, file|0o644, ""), true},
 		"other content":        {artifact(0, file|0o644, "a"), artifact(runner, file|0o644, "b"), true},
 		"missing":              {artifact(0, file|0o644, ""), outcome{}, true},
-		"status":               {outcome{}, outcome{status: 1}, true},
-		"order":                {outcome{stdout: "a\nb"}, outcome{stdout: "b\na"}, true},
-		"a warning":            {outcome{}, outcome{stderr: "stepshim: x\n"}, true},
-		"an annotation":        {outcome{}, outcome{annotations: "warning x\n"}, true},
-		"another umask":        {outcome{stdout: "umask: 0000"}, outcome{stdout: "umask: 0077"}, true},
-		"another way's HOME":   {outcome{stdout: "HOME=/a"}, outcome{stdout: "HOME=/b"}, true},
+		"status":               {step(hub.Failed, 1, ""), step(hub.Failed, 2, ""), true},
+		"skipped":              {says(""), step(hub.Skipped, 0, ""), true},
+		"order":                {says("a\nb"), says("b\na"), true},
+		"a warning":            {says(""), says("stepshim: x\n"), true},
+		"an annotation":        {says(""), says("##[warning]x\n"), true},
+		"another umask":        {says("umask: 0000"), says("umask: 0077"), true},
+		"another way's HOME":   {says("HOME=/a"), says("HOME=/b"), true},
 	} {
 		if found := differences(github, &c.control, &c.got); (found != nil) != c.differs {
 			t.Errorf("%s: got %q, want a difference: %v", name, found, c.differs)

@@ -1,76 +1,34 @@
-// Package compare_test runs ordinary jobs without stepshim and through each way in, and compares their
-// status, output and artifacts. What may differ is listed in allowed_test.go.
+// Package compare_test runs ordinary jobs without stepshim and through each way in, and compares what
+// their author would see. What may differ is listed in allowed_test.go. GitHub's jobs run under its real
+// runner. TestPairs and TestSequences generate theirs, and TestJobs has those that were written out.
 //
 //	go test ./test/compare -run 'TestJobs/git-submodules'
+//	go test ./test/compare -run TestPairs -all-pairs
+//	go test ./test/compare -run TestSequences -sequences 300 -seed 7000 -timeout 0
 //	STEPSHIM_TEST_DOCKER=26 go test ./test/compare
 package compare_test
 
 import (
-	"slices"
+	"flag"
 	"strings"
-	"sync"
 	"testing"
 
 	"stepshim/test/lab"
 )
 
+var (
+	allPairs  = flag.Bool("all-pairs", false, "run all cases that it takes to cover every pair, and not only the first few")
+	sequences = flag.Int("sequences", 1, "the number of longer sequences to run")
+	seed      = flag.Uint64("seed", 1, "the seed of the cases that cover the pairs, and that of the first sequence")
+)
+
 func TestMain(m *testing.M) { lab.Main(m) }
 
-var jobs = slices.Concat(gitJobs, homeJobs, packageJobs, workflowJobs, processJobs, dockerJobs, workaroundJobs)
-
-func TestJobs(t *testing.T) {
-	pools := newPools(t)
-	for _, j := range jobs {
-		t.Run(j.name, func(t *testing.T) {
-			t.Parallel()
-			outcomes := runEveryWay(t, j, pools)
-			for _, w := range ways {
-				if got := outcomes[w.name]; got != nil && w.control != "" {
-					judge(t, j, w, outcomes[w.control], got)
-				}
-			}
-		})
-	}
-}
-
-// runEveryWay runs the ways side by side, since each spends much of its time waiting for its engine.
-func runEveryWay(t *testing.T, j job, pools map[string]chan *site) map[string]*outcome {
-	outcomes := map[string]*outcome{}
-	var mu sync.Mutex
-	var runs sync.WaitGroup
-	for _, w := range ways {
-		if !w.applies(j) {
-			continue
-		}
-		runs.Go(func() {
-			t.Run(w.name, func(t *testing.T) {
-				got := borrow(t, pools[w.name], j).perform(w)
-				if w.control == "" && (got.status != j.status || got.stdout == "") {
-					t.Fatalf("without stepshim, the job must print something and end with status %d:\n%v", j.status, got)
-				}
-				t.Log(got)
-				mu.Lock()
-				defer mu.Unlock()
-				outcomes[w.name] = got
-			})
-		})
-	}
-	runs.Wait()
-	return outcomes
-}
-
-func judge(t *testing.T, j job, w way, control, got *outcome) {
-	if control == nil {
-		t.Errorf("%s: nothing to compare with, since %s gave no outcome", w.name, w.control)
-		return
-	}
-	found := differences(w.name, control, got)
-	switch excused := isExcused(w.name, j.name); {
-	case excused && len(found) == 0:
-		t.Errorf("%s: the job no longer differs; take it off the list", w.name)
-	case !excused && len(found) > 0:
-		t.Errorf("%s differs (- without stepshim, + with it):\n%s", w.name, strings.Join(found[:min(len(found), 30)], "\n"))
-	}
-}
-
 var must = lab.Check
+
+func report(t *testing.T, way string, found []string) {
+	t.Helper()
+	if len(found) > 0 {
+		t.Errorf("%s differs (- without stepshim, + with it):\n%s", way, strings.Join(found[:min(len(found), 40)], "\n"))
+	}
+}

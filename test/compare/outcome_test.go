@@ -6,58 +6,76 @@ import (
 	"slices"
 	"strings"
 
+	"stepshim/test/hub"
 	"stepshim/test/lab"
 )
 
-// An outcome is all that a job's author gets to see.
+// An outcome is all that the author of one or more jobs gets to see.
 type outcome struct {
-	status                      int
-	stdout, stderr, annotations string
-	artifacts                   lab.Tree // The workspace, after the job and its clean-up.
+	steps     []hub.StepResult
+	artifacts lab.Tree // The workspace, after the last job and its clean-up.
 }
 
-func (o *outcome) add(r lab.Result) {
-	o.status, o.stdout, o.stderr = max(o.status, r.Status), o.stdout+r.Stdout, o.stderr+r.Stderr
+var annotation = regexp.MustCompile(`(?m)^##\[(warning|error)\].*\n`)
+
+// addJob adds the job's steps, and then the job itself as one more. That one's output is the annotations
+// of the runner's own steps, which include the hooks.
+func (o *outcome) addJob(number int, r hub.Result) {
+	whole := hub.StepResult{Name: "as a whole", Conclusion: r.Conclusion}
+	for _, own := range r.Own {
+		whole.Output += strings.Join(annotation.FindAllString(own.Output, -1), "")
+	}
+	for _, step := range append(r.Steps, whole) {
+		step.Name = fmt.Sprintf("job %d: %s", number, step.Name)
+		o.steps = append(o.steps, step)
+	}
+}
+
+// addCommand adds a step for each stream of a job that is one command.
+func (o *outcome) addCommand(number int, r lab.Result) {
+	conclusion := map[bool]hub.Conclusion{true: hub.Succeeded, false: hub.Failed}[r.Status == 0]
+	o.steps = append(o.steps,
+		hub.StepResult{Name: fmt.Sprintf("job %d: stdout", number), Conclusion: conclusion, Status: r.Status, Output: r.Stdout},
+		hub.StepResult{Name: fmt.Sprintf("job %d: stderr", number), Conclusion: conclusion, Status: r.Status, Output: r.Stderr})
 }
 
 func (o *outcome) String() string {
-	return fmt.Sprintf("status %d, %d artifacts\n%s%s%s", o.status, len(o.artifacts), o.stdout, o.stderr, o.annotations)
+	text := fmt.Sprintln(len(o.artifacts), "artifacts")
+	for _, step := range o.steps {
+		text += step.String()
+	}
+	return text
 }
 
 var guid = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}`)
 
-// generalize replaces the names that are new in each run.
-func (o *outcome) generalize(names *strings.Replacer) {
-	for _, text := range []*string{&o.stdout, &o.stderr, &o.annotations} {
-		*text = guid.ReplaceAllString(names.Replace(*text), "GUID")
-	}
-}
-
-// differences describes those that the list does not allow.
+// differences describes those that the list does not allow. The outcomes are of the same steps.
 func differences(way string, control, got *outcome) (found []string) {
-	if control.status != got.status {
-		found = append(found, fmt.Sprintf("status: - %d, + %d", control.status, got.status))
+	for i, want := range control.steps {
+		have := got.steps[i]
+		if want.Conclusion != have.Conclusion || want.Status != have.Status {
+			found = append(found, fmt.Sprintf("%s: - %s with status %d, + %s with status %d", want.Name, want.Conclusion, want.Status, have.Conclusion, have.Status))
+		}
+		if have.Conclusion != hub.Skipped {
+			found = append(found, textDifferences(way, want.Name, want.Output, have.Output)...)
+		}
 	}
-	return slices.Concat(found,
-		textDifferences(way, "stdout", control.stdout, got.stdout),
-		textDifferences(way, "stderr", control.stderr, got.stderr),
-		textDifferences(way, "annotation", control.annotations, got.annotations),
-		treeDifferences(way, control.artifacts, got.artifacts))
+	return append(found, treeDifferences(way, control.artifacts, got.artifacts)...)
 }
 
-func textDifferences(way, stream, control, got string) (found []string) {
+func textDifferences(way, step, control, got string) (found []string) {
 	want, have := comparedLines(way, control), comparedLines(way, got)
 	if slices.Equal(want, have) {
 		return nil
 	}
 	for _, line := range without(want, have) {
-		found = append(found, stream+": - "+line)
+		found = append(found, step+": - "+line)
 	}
 	for _, line := range without(have, want) {
-		found = append(found, stream+": + "+line)
+		found = append(found, step+": + "+line)
 	}
 	if found == nil {
-		return []string{fmt.Sprintf("%s: in another order: - %q, + %q", stream, want, have)}
+		return []string{fmt.Sprintf("%s: in another order: - %q, + %q", step, want, have)}
 	}
 	return found
 }

@@ -1,47 +1,47 @@
 package compare_test
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"stepshim/test/hub"
 	"stepshim/test/lab"
 )
 
+// These are the ways in that need no CI system, and their controls.
 const (
-	github     = "github"
-	cached     = "github-cache"
-	freshHome  = "github-fresh-home"
-	runtime    = "runtime"
-	mapped     = "runtime-mapped"
-	entrypoint = "entrypoint"
-	jobRun     = "job-run"
-
-	hookedRuntime = "runtime-with-hooks"
-	homeKept      = "entrypoint-keeps-home"
+	plainContainer = "plain-container"
+	entrypoint     = "entrypoint"
+	homeKept       = "entrypoint-keeps-home"
+	plainShell     = "plain-shell"
+	jobRun         = "job-run"
 )
 
-// A way runs a job's steps. One that names no control is a control.
+// A way runs a written job's steps. One that names no control is a control.
 type way struct {
-	name, control string
-	applies       func(job) bool
-	run           func(*site, []lab.Step, *outcome)
+	control string
+	applies func(job) bool
+	run     func(p *performance, number int, list []hub.Step, o *outcome)
 }
 
-var ways = []way{
-	{"plain-runner", "", anyJob, (*site).replay},
-	{github, "plain-runner", anyJob, (*site).replay},
-	{cached, "plain-runner", func(j job) bool { return j.caches }, (*site).replay},
-	{freshHome, "plain-runner", func(j job) bool { return j.host }, (*site).replay},
-	{runtime, "plain-runner", anyJob, (*site).replay},
-	{mapped, "plain-runner", anyJob, (*site).replay},
-	{hookedRuntime, "plain-runner", excusedUnder(runtime), (*site).replay},
-	{"plain-container", "", fitsOneContainer, (*site).inContainer},
-	{entrypoint, "plain-container", fitsOneContainer, (*site).behindEntrypoint},
-	{homeKept, "plain-container", excusedUnder(entrypoint), (*site).behindEntrypoint},
-	{"plain-shell", "", fitsOneShell, (*site).inShell},
-	{jobRun, "plain-shell", fitsOneShell, (*site).underJobRun},
+var ways = map[string]way{
+	plainRunner:    {"", anyJob, (*performance).underRunner},
+	github:         {plainRunner, anyJob, (*performance).underRunner},
+	cached:         {plainRunner, func(j job) bool { return j.caches }, (*performance).underRunner},
+	freshHome:      {plainRunner, func(j job) bool { return j.host }, (*performance).underRunner},
+	runtime:        {plainRunner, anyJob, (*performance).underRunner},
+	mapped:         {plainRunner, anyJob, (*performance).underRunner},
+	hookedRuntime:  {plainRunner, excusedUnder(runtime), (*performance).underRunner},
+	plainContainer: {"", fitsOneContainer, (*performance).inContainer},
+	entrypoint:     {plainContainer, fitsOneContainer, (*performance).behindEntrypoint},
+	homeKept:       {plainContainer, excusedUnder(entrypoint), (*performance).behindEntrypoint},
+	plainShell:     {"", fitsOneShell, (*performance).inShell},
+	jobRun:         {plainShell, fitsOneShell, (*performance).underJobRun},
+}
+
+func waysOf(j job) []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(ways)), func(name string) bool { return !ways[name].applies(j) })
 }
 
 func anyJob(job) bool             { return true }
@@ -53,52 +53,32 @@ func excusedUnder(way string) func(job) bool {
 	return func(j job) bool { return isExcused(way, j.name) }
 }
 
-// replay runs the steps under GitHub's runner, up to the first that fails.
-func (s *site) replay(list []lab.Step, o *outcome) {
-	list = s.resolve(list)
-	j, err := s.TryJob(s.workflow(list))
-	if err != nil {
-		o.add(lab.Result{Status: 1, Stderr: fmt.Sprintln("set up the job:", err)})
-	} else {
-		s.checkOut()
+func (p *performance) underRunner(number int, list []hub.Step, o *outcome) {
+	w := hub.Workflow{Repo: p.repo, Env: p.env()}
+	for _, step := range list {
+		w.Steps = append(w.Steps, p.resolve(step))
 	}
-	for i := 0; i < len(list) && o.status == 0; i++ {
-		result := j.Do(list[i])
-		result.Stdout += fmt.Sprintln("step ended with", result.Status)
-		o.add(result)
+	if !p.job.host {
+		w.Container = p.jobContainer(p.image, p.job.options, p.toolMounts())
 	}
-	if err := j.End(); err != nil {
-		o.add(lab.Result{Status: 1, Stderr: fmt.Sprintln("end the job:", err)})
+	if p.job.service != "" {
+		w.Services = map[string]hub.Container{"db": {Image: p.image, Options: p.job.service}}
 	}
-	for _, a := range j.Annotations() {
-		o.annotations += fmt.Sprintln(a.Level, a.Message)
-	}
+	o.addJob(number, p.Submit(w).Wait())
 }
 
-func (s *site) resolve(list []lab.Step) []lab.Step {
-	list = slices.Clone(list)
-	for i := range list {
-		list[i].Run = strings.ReplaceAll(list[i].Run, "${{ github.workspace }}", s.workspace)
-		list[i].Image = strings.ReplaceAll(list[i].Image, "$IMAGE", s.image)
+func (p *performance) resolve(step hub.Step) hub.Step {
+	if step.Run != "" && step.Shell == "" {
+		step.Run = oneStream + strings.ReplaceAll(step.Run, "${{ github.workspace }}", p.workspace)
 	}
-	return list
-}
-
-func (s *site) workflow(list []lab.Step) lab.JobOptions {
-	options := lab.JobOptions{Repo: "acme/" + s.job.name, Env: s.env(), Actions: list}
-	if !s.job.host {
-		options.Image, options.Options, options.Volumes = s.image, s.job.options, s.toolMounts()
-	}
-	if s.job.service != "" {
-		options.Services = []lab.Service{{Name: "db", Image: s.image, Options: strings.ReplaceAll(s.job.service, "${{ github.workspace }}", s.workspace)}}
-	}
-	return options
+	step.Image = strings.ReplaceAll(step.Image, "$IMAGE", p.image)
+	return step
 }
 
 // eachStep is a script that runs its arguments as steps, as other CI systems do.
 const eachStep = `for step; do "$0" -ec "$step"; status=$?; echo "step ended with $status"; [ $status = 0 ] || exit $status; done`
 
-func oneCommand(shell string, list []lab.Step) []string {
+func oneCommand(shell string, list []hub.Step) []string {
 	argv := []string{shell, "-c", eachStep, shell}
 	for _, step := range list {
 		argv = append(argv, step.Run)
@@ -106,40 +86,43 @@ func oneCommand(shell string, list []lab.Step) []string {
 	return argv
 }
 
-func (s *site) inShell(list []lab.Step, o *outcome) { o.add(s.call(oneCommand("bash", list))) }
-
-func (s *site) underJobRun(list []lab.Step, o *outcome) {
-	o.add(s.call(append([]string{lab.Ctl(s), "job", "run", s.workspace, "--"}, oneCommand("bash", list)...)))
+func (p *performance) inShell(number int, list []hub.Step, o *outcome) {
+	o.addCommand(number, p.call(oneCommand("bash", list)))
 }
 
-func (s *site) inContainer(list []lab.Step, o *outcome) { o.add(s.dockerRun(s.image, list)) }
+func (p *performance) underJobRun(number int, list []hub.Step, o *outcome) {
+	o.addCommand(number, p.call(append([]string{lab.Ctl(p), "job", "run", p.workspace, "--"}, oneCommand("bash", list)...)))
+}
 
-func (s *site) behindEntrypoint(list []lab.Step, o *outcome) {
-	shim, entry := lab.File{Path: lab.ShimPath, From: lab.Shim(s)}, `ENTRYPOINT ["stepshim", "--"]`
-	if s.way == homeKept {
+func (p *performance) inContainer(number int, list []hub.Step, o *outcome) {
+	o.addCommand(number, p.dockerRun(p.image, list))
+}
+
+func (p *performance) behindEntrypoint(number int, list []hub.Step, o *outcome) {
+	shim, entry := lab.File{Path: lab.ShimPath, From: lab.Shim(p)}, `ENTRYPOINT ["stepshim", "--"]`
+	if p.way == homeKept {
 		entry = `ENTRYPOINT ["stepshim", "--home", "keep", "--"]`
 	}
-	o.add(s.dockerRun(s.Engine.Derive(s.image, entry, shim), list))
+	o.addCommand(number, p.dockerRun(p.Engine.Derive(p.image, entry, shim), list))
 }
 
-func (s *site) dockerRun(image string, list []lab.Step) lab.Result {
-	argv := []string{"docker", "run", "--rm", "--network=none", "-v", s.workspace + ":/src", "-w", "/src"}
-	for _, mount := range append(s.toolMounts(), s.Engine.Socket+":/var/run/docker.sock") {
+func (p *performance) dockerRun(image string, list []hub.Step) lab.Result {
+	argv := []string{"docker", "run", "--rm", "--network=none", "-v", p.workspace + ":/src", "-w", "/src"}
+	for _, mount := range append(p.toolMounts(), p.Engine.Socket+":/var/run/docker.sock") {
 		argv = append(argv, "-v", mount)
 	}
-	for _, name := range slices.Sorted(maps.Keys(s.env())) {
+	for _, name := range slices.Sorted(maps.Keys(p.env())) {
 		argv = append(argv, "-e", name)
 	}
-	return s.call(slices.Concat(argv, strings.Fields(s.job.options), []string{image}, oneCommand("sh", list)))
+	return p.call(slices.Concat(argv, strings.Fields(p.job.options), []string{image}, oneCommand("sh", list)))
 }
 
 // call runs a command in the workspace, as the runner's user.
-func (s *site) call(argv []string) lab.Result {
-	s.checkOut()
-	cmd := s.Command(argv[0], argv[1:]...)
-	cmd.Dir = s.workspace
-	for name, value := range s.env() {
+func (p *performance) call(argv []string) lab.Result {
+	cmd := p.Command(argv[0], argv[1:]...)
+	cmd.Dir = p.workspace
+	for name, value := range p.env() {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	return lab.Run(s, cmd)
+	return lab.Run(p, cmd)
 }

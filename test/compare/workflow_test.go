@@ -1,6 +1,6 @@
 package compare_test
 
-import "stepshim/test/lab"
+import "stepshim/test/hub"
 
 var matcher = files{"m.json": `{"problemMatcher": [{"owner": "lint", "pattern": [{"regexp": "^(.*)$", "message": 1}]}]}`}
 
@@ -20,7 +20,7 @@ var workflowJobs = []job{
 		steps: node(`const dir = env.RUNNER_TOOL_CACHE + '/tool/1.0/x64'; fs.mkdirSync(dir, {recursive: true});
 			fs.writeFileSync(dir + '/tool', '#!/bin/sh\necho tool 1.0', {mode: 0o755}); fs.appendFileSync(env.GITHUB_PATH, dir + '\n'); cp.execSync('cp -a ' + dir + ' kept')`),
 		next: run(`kept/tool; touch "$RUNNER_TOOL_CACHE/tool.complete"`)},
-	{name: "custom-shells-and-directories", debian: true, files: files{"sub dir/a": "a\n"}, steps: []lab.Step{
+	{name: "custom-shells-and-directories", debian: true, files: files{"sub dir/a": "a\n"}, steps: []hub.Step{
 		{Run: `false | true || echo pipefail; cat a`, Shell: "bash", Dir: "sub dir"},
 		{Run: `import os; print(os.getcwd())`, Shell: "python"},
 		{Run: `print "perl\n"`, Shell: "perl {0}"},
@@ -32,7 +32,7 @@ var workflowJobs = []job{
 	{name: "action-with-an-empty-entrypoint", host: true, image: `ENTRYPOINT [""]`, steps: action(`echo ran`)},
 	{name: "action-with-a-script-entrypoint", host: true, baked: files{"/entry.sh": "#!/bin/sh\nprintf '[%s]\\n' \"$0\" \"$@\"\n"},
 		image: "ENTRYPOINT [\"/entry.sh\", \"fixed\"]\nCMD [\"default\"]",
-		steps: []lab.Step{{Image: "$IMAGE"}, {Image: "$IMAGE", Args: []string{"--help", "", "a b", "--"}}, {Image: "$IMAGE", Entrypoint: "echo"}}},
+		steps: []hub.Step{{Image: "$IMAGE"}, {Image: "$IMAGE", Args: []string{"--help", "", "a b", "--"}}, {Image: "$IMAGE", Entrypoint: "echo"}}},
 	{name: "action-as-an-unprivileged-user", host: true, image: "USER 1000", files: files{"a": "lint me\n"}, steps: action(`id; cat a`)},
 	{name: "job-as-an-unprivileged-user", options: "--user 1000:1000 -e HOME=/tmp", files: files{"a": "lint me\n"}, steps: run(`id; cat a`)},
 	{name: "host-steps-share-a-home", host: true, steps: run(`mkdir -p ~/.tool; echo state >~/.tool/"$NAME"`, `cat ~/.tool/"$NAME"; rm ~/.tool/"$NAME"`)},
