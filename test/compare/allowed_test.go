@@ -8,8 +8,10 @@ import (
 	"stepshim/test/lab"
 )
 
-// An allowance is a difference that stepshim promises.
+// An allowance is a difference that stepshim promises. One that has nothing but its row is a cure, or
+// lies outside what the comparison's jobs can see.
 type allowance struct {
+	row   string                                  // This starts its row in docs/workflows.md.
 	ways  []string                                // Default: all.
 	lines *regexp.Regexp                          // Lines of output that may differ.
 	undo  func(got *lab.Entry, control lab.Entry) // Takes this difference, and no other, out of an artifact.
@@ -24,33 +26,30 @@ var (
 
 // allowed is all that may differ between a job with stepshim and the same job without.
 var allowed = []allowance{
-	// The umask is 0022, where the engine gave 0000.
-	{ways: withShim, lines: matching(`^umask: 00(00|22)$`), undo: undoUmask},
-	// The job's files end up as the runner's, without set-ID bits and with u+rwx on directories.
-	{lines: matching(`^stepshim: took set-ID bits `), undo: undoHandBack},
-	// In a job with no container, a Docker action's files are the runner's from the next step on.
-	{ways: onGitHub, lines: matching(`^owner after the action: (0|1001)$`)},
-	// Where no job is open, the runtime hands back what root made as soon as runc deletes a container.
-	// Docker has it do that at every stop, and does not say whether a start will follow. The cure is an open job.
-	{ways: []string{runtime}, jobs: []string{"containers-share-a-private-directory", "docker-restart"}},
-	// PID 1 of a job container is the shim, and steps are told the job's directory.
-	{ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_DIR=)`)},
-	// USER is set if it was not, since Bazel does not start without it.
-	{ways: withShim, lines: matching(`^USER=root$`)},
-	// Where nothing lends the workspace to a third user, a warning says why its writes would fail.
-	{ways: []string{runtime, mapped, entrypoint}, lines: matching(`stepshim: (warning: )?the command runs as UID \d+ and cannot write `)},
-	// Git trusts the workspace.
-	{ways: withShim, lines: matching(`^GIT_CONFIG_(COUNT=|KEY_\d+=safe.directory$|VALUE_\d+=/(__w|src|github/workspace))`)},
-	// GitHub's HOME belongs to the step's user, so pip stops complaining, and no third user can read it.
-	{ways: onGitHub, lines: matching(`^(another user reads in HOME: |WARNING: The directory '/github/home/.cache/pip' .* not owned)`)},
-	// An image's own shim moves HOME beneath /var/tmp, and the passwd entry follows. What a step then writes
-	// to /root is not in it, and the deep directories of the image's home are links there. The cure is --home keep.
-	{ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{
+	// These follow from the shim, which is an init and sets the umask.
+	{row: "The umask is 0022", ways: withShim, lines: matching(`^umask: 00(00|22)$`), undo: undoUmask},
+	{row: "PID 1 is the shim", ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_DIR=|USER=root$)`)},
+
+	// These follow from a HOME for each job. Where it is the step's user's, pip stops complaining.
+	{row: "HOME is the job's alone", ways: onGitHub, lines: matching(`^(another user reads in HOME: |WARNING: The directory '/github/home/.cache/pip' .* not owned)`)},
+	{row: "HOME [moves]", ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{
 		"ssh-config-in-root", "maven-settings-in-root", "home-set-by-the-workflow", "archive-of-the-images-cargo-cache", "rm-of-home-and-temp",
 	}},
-	// With --map-root, the runner's user and group are root's to a container that starts as root.
-	// The cure is to leave the option out.
-	{ways: []string{mapped}, undo: undoMapping, jobs: []string{"step-drops-to-the-runners-user", "entrypoint-drops-to-the-hosts-user"}},
+
+	// These follow from the hand-back.
+	{row: "When the job ends, its files belong to the runner", lines: matching(`^stepshim: took set-ID bits `), undo: undoHandBack},
+	{row: "What a Docker action changed is the runner's", ways: onGitHub, lines: matching(`^owner after the action: (0|1001)$`)},
+	{row: "Root's new files go to the runner each time a container stops", ways: []string{runtime}, jobs: []string{"containers-share-a-private-directory", "docker-restart"}},
+	{row: "Git trusts", ways: withShim, lines: matching(`^GIT_CONFIG_(COUNT=|KEY_\d+=safe.directory$|VALUE_\d+=/(__w|src|github/workspace))`)},
+	{row: "A user that is neither root nor the runner", ways: []string{runtime, mapped, entrypoint}, lines: matching(`stepshim: (warning: )?the command runs as UID \d+ and cannot write `)},
+	{row: "A container that a step is still attached to"},
+
+	// These follow from an option.
+	{row: "`--cache`"},
+	{row: "`--fresh-home`"},
+	{row: "`--seed-home`"},
+	{row: "`--map-root`", ways: []string{mapped}, undo: undoMapping, jobs: []string{"step-drops-to-the-runners-user", "entrypoint-drops-to-the-hosts-user"}},
+	{row: "`--remove-containers`"},
 }
 
 func undoUmask(got *lab.Entry, control lab.Entry) {

@@ -1,6 +1,9 @@
 package compare_test
 
 import (
+	"os"
+	"regexp"
+	"strings"
 	"testing"
 
 	"stepshim/test/hub"
@@ -39,6 +42,23 @@ func TestTheListAllowsNoMoreThanItSays(t *testing.T) {
 	} {
 		if found := differences(github, &c.control, &c.got); (found != nil) != c.differs {
 			t.Errorf("%s: got %q, want a difference: %v", name, found, c.differs)
+		}
+	}
+}
+
+func TestTheDocsShowTheList(t *testing.T) {
+	page, err := os.ReadFile(lab.Source(t, "docs/workflows.md"))
+	must(t, err)
+	_, text, _ := strings.Cut(string(page), "## With default settings")
+	text, _, _ = strings.Cut(text, "## Rolling out")
+	headings := regexp.MustCompile(`(?m)^\|.*\n\|---.*\n`)
+	rows := regexp.MustCompile(`(?m)^\| .*`).FindAllString(headings.ReplaceAllString(text, ""), -1)
+	if len(rows) != len(allowed) {
+		t.Fatalf("the page has %d rows, and the list %d entries", len(rows), len(allowed))
+	}
+	for i, a := range allowed {
+		if !strings.HasPrefix(rows[i], "| "+a.row) {
+			t.Errorf("row %d must start with %q: %s", i+1, a.row, rows[i])
 		}
 	}
 }

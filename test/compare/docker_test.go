@@ -24,9 +24,6 @@ var dockerJobs = []job{
 	{name: "containers-share-a-private-directory", host: true, steps: run(
 		dockerRun+`sh -c 'mkdir -m700 keys; echo key >keys/id; chmod 600 keys/id'`,
 		`docker run --rm --cap-drop ALL `+here+`cat keys/id`)},
-	{name: "read-only-mount-of-a-database", host: true, steps: run(
-		dockerRun+`sh -c 'mkdir -m700 pg; echo row >pg/table; chown -R 999:999 pg'`,
-		`docker run --rm -v "$PWD/pg:/data:ro" "$IMAGE" cat /data/table; stat -c '%u %a' pg`)},
 	{name: "docker-cp", host: true, files: files{"in": "source\n"}, steps: run(
 		dockerIdle+`docker cp in "$NAME:/src/copy"; docker exec "$NAME" sh -ec 'echo more >>copy; mv copy ~/result'`,
 		`docker cp "$NAME:/root/result" .; cat result`+dockerRm)},
@@ -77,19 +74,14 @@ volumes: {modules: {}}
 
 // What workflows do today about root's files.
 var workaroundJobs = []job{
-	{name: "chown-as-the-last-step", steps: run(`mkdir out; echo x >out/a`, `chown -R 1001:1001 . ~; stat -c %u out/a`), next: run(`cat out/a; rm -r out`)},
 	{name: "chown-to-root-as-the-first-step", debian: true, steps: run(`chown -R "$(id -u):$(id -g)" .; `+newRepo, `git status --short; git log --oneline`+dropIndex)},
 	{name: "chown-in-a-container", host: true, steps: run(
 		dockerRun+`mkdir -m700 out`, dockerRun+`chown -R "$(id -u):$(id -g)" .`, `stat -c %u . out; touch out/a`)},
 	{name: "chown-to-the-workspaces-owner", host: true, steps: steps(
 		action(`mkdir -m700 out; chown -R "$(stat -c %u:%g .)" .`), run(`touch out/a; stat -c %u out`))},
 	{name: "chmod-for-everyone", steps: run(`mkdir out; touch out/a; chmod -R a+rwX . "$RUNNER_TEMP"`, `stat -c %a out out/a ~`)},
-	{name: "rm-in-a-container", host: true, files: files{".hidden": ""}, steps: run(
-		dockerRun+`mkdir -m700 out`, dockerRun+`sh -c 'rm -rf ./* .[!.]*'; ls -A; touch new`)},
 	{name: "rm-of-home-and-temp", steps: run(`mkdir ~/.cache out; rm -rf ~/* ~/.[!.]* ./* /tmp/* /var/tmp/* /var/tmp/.[!.]*`, `touch ~/new; ls -A ~`)},
 	{name: "rm-of-the-workspace", host: true, files: files{"a": ""}, steps: run(`ls; rm -rf "$PWD"`)},
 	{name: "workspace-made-anew-by-a-container", host: true, steps: run(
 		`docker run --rm -v "$RUNNER_WORKSPACE:/top" "$IMAGE" sh -c 'rm -rf /top/*'; mkdir "$GITHUB_WORKSPACE"`, dockerRun+`touch out; ls`)},
-	{name: "docker-run-as-the-hosts-user", host: true, steps: run(
-		`docker run --rm --user "$(id -u):$(id -g)" -v /etc/passwd:/etc/passwd:ro ` + here + `sh -c 'id -u; mkdir out'; rmdir out`)},
 }

@@ -133,20 +133,29 @@ func (c choice) pairs() (pairs []string) {
 	return pairs
 }
 
-// coverPairs draws many choices, and keeps taking the one that has the most pairs not yet covered.
+// goals are what a choice covers. Beside its pairs, that is the commonest story of all: the same user's
+// jobs in a row, which must occur under each way, with and without a clean checkout.
+func (c choice) goals() []string {
+	if c["job on host"] != none {
+		return c.pairs()
+	}
+	return append(c.pairs(), fmt.Sprintf("way=%s, user=%s, clean=%s", c["way"], c["user"], c["clean"]))
+}
+
+// coverPairs draws many choices, and keeps taking the one that has the most goals not yet covered.
 func coverPairs(seed uint64) (chosen []choice) {
 	r := rand.New(rand.NewPCG(seed, 0))
 	var drawn []choice
 	var gains [][]string
 	for len(drawn) < 3000 {
 		if c := randomChoice(r); c.makesSense() {
-			drawn, gains = append(drawn, c), append(gains, c.pairs())
+			drawn, gains = append(drawn, c), append(gains, c.goals())
 		}
 	}
 	for covered := map[string]bool{}; ; {
 		best := 0
 		for i := range gains {
-			if gains[i] = slices.DeleteFunc(gains[i], func(pair string) bool { return covered[pair] }); len(gains[i]) > len(gains[best]) {
+			if gains[i] = slices.DeleteFunc(gains[i], func(goal string) bool { return covered[goal] }); len(gains[i]) > len(gains[best]) {
 				best = i
 			}
 		}
@@ -154,8 +163,8 @@ func coverPairs(seed uint64) (chosen []choice) {
 			return chosen
 		}
 		chosen = append(chosen, drawn[best])
-		for _, pair := range gains[best] {
-			covered[pair] = true
+		for _, goal := range gains[best] {
+			covered[goal] = true
 		}
 	}
 }

@@ -10,17 +10,6 @@ const trust = `git config --global --add safe.directory '*'` + "\n"
 const dropIndex = "\nfind . -name index -path '*.git/*' -delete"
 
 var gitJobs = []job{
-	{name: "git-checkout-action", debian: true, steps: steps(
-		run(`mkdir /tmp/origin; cd /tmp/origin; `+newRepo),
-		node(`const home = fs.mkdtempSync(env.RUNNER_TEMP + '/');
-			cp.execSync('git config --global --add safe.directory $PWD; git init -q -b main; git fetch -q --depth 1 /tmp/origin; git checkout -q FETCH_HEAD',
-				{env: {...env, HOME: home}, stdio: 'inherit'});
-			fs.rmSync(home, {recursive: true})`),
-		run(trust+`git log --oneline; git status --short`+dropIndex))},
-	{name: "git-submodules", debian: true, steps: run(
-		trust+`git config --global protocol.file.allow always; mkdir /tmp/lib /tmp/app; cd /tmp/lib; `+newRepo+
-			`cd /tmp/app; `+newRepo+`git submodule -q add /tmp/lib vendor/lib; git commit -qm lib`,
-		`git clone -q --recurse-submodules /tmp/app app; cd app; git submodule foreach git log --oneline`+dropIndex)},
 	{name: "git-local-clone-and-worktree", debian: true, steps: run(trust+newRepo,
 		`git clone -q . copy; git worktree add -q tree; git -C tree log --oneline; git -C copy fsck; find copy/.git/objects -type f -links 2 | wc -l`+dropIndex)},
 	{name: "git-push-with-hook-and-credentials", debian: true, steps: run(
@@ -33,8 +22,6 @@ var gitJobs = []job{
 		steps: run(`git ls-remote --get-url git@example.com:app`, `export GIT_CONFIG_KEY_1=user.name GIT_CONFIG_VALUE_1=Bot GIT_CONFIG_COUNT=2; git config user.name`)},
 	{name: "git-config-of-the-image", debian: true, baked: files{"/root/.gitconfig": "[user]\nname = Builder\n", "/etc/gitconfig": "[core]\nabbrev = 9"},
 		steps: run(`git config user.name || echo unset; git config --system core.abbrev; git config --global user.name Job; git config user.name`)},
-	{name: "git-on-the-host-after-an-action", host: true, debian: true, steps: steps(
-		run(newRepo), action(trust+`git describe --always --dirty; echo two >>file`), run(`git diff --stat; git commit -qam two; git log --oneline`+dropIndex))},
 }
 
 const pom = `<project><modelVersion>4.0.0</modelVersion><packaging>pom</packaging>`

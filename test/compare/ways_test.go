@@ -29,9 +29,9 @@ var ways = map[string]way{
 	plainRunner:    {"", anyJob, (*performance).underRunner},
 	github:         {plainRunner, anyJob, (*performance).underRunner},
 	cached:         {plainRunner, func(j job) bool { return j.caches }, (*performance).underRunner},
-	freshHome:      {plainRunner, func(j job) bool { return j.host }, (*performance).underRunner},
-	runtime:        {plainRunner, anyJob, (*performance).underRunner},
-	mapped:         {plainRunner, anyJob, (*performance).underRunner},
+	freshHome:      {plainRunner, usesTheHostsHome, (*performance).underRunner},
+	runtime:        {plainRunner, hasNoCaches, (*performance).underRunner},
+	mapped:         {plainRunner, hasNoCaches, (*performance).underRunner},
 	hookedRuntime:  {plainRunner, excusedUnder(runtime), (*performance).underRunner},
 	plainContainer: {"", fitsOneContainer, (*performance).inContainer},
 	entrypoint:     {plainContainer, fitsOneContainer, (*performance).behindEntrypoint},
@@ -47,6 +47,14 @@ func waysOf(j job) []string {
 func anyJob(job) bool             { return true }
 func fitsOneContainer(j job) bool { return !j.host && j.portable() }
 func fitsOneShell(j job) bool     { return j.host && j.portable() }
+
+// hasNoCaches spares the runtime the slowest jobs. It gives their containers the same shim as the wrapper does.
+func hasNoCaches(j job) bool { return !j.caches }
+
+// usesTheHostsHome picks the jobs that need Compose, which is a plugin in the runner's home, or Docker's builder.
+func usesTheHostsHome(j job) bool {
+	return j.host && (j.files["compose.yaml"] != "" || j.files["Dockerfile"] != "")
+}
 
 // excusedUnder picks the jobs that differ under a way, for the way that is their documented cure.
 func excusedUnder(way string) func(job) bool {

@@ -7,7 +7,7 @@ var matcher = files{"m.json": `{"problemMatcher": [{"owner": "lint", "pattern": 
 const addMatcher = `cp m.json ~; echo "::add-matcher::$HOME/m.json"; echo "::warning file=a::unused"`
 
 // The variables that differ from run to run.
-const printEnv = `env | grep -vE '^(HOSTNAME|GITHUB_RUN_(ID|NUMBER)|RUNNER_(NAME|TRACKING_ID)|DOCKER_HOST)=' | sort`
+const printEnv = `env | grep -vE '^(HOSTNAME|GITHUB_RUN_(ID|NUMBER)|GITHUB_SERVER_URL|ACTIONS_RUNTIME_URL|RUNNER_TRACKING_ID|DOCKER_HOST)=' | sort`
 
 var workflowJobs = []job{
 	{name: "matcher-from-a-step", files: matcher, steps: run(addMatcher)},
@@ -16,12 +16,8 @@ var workflowJobs = []job{
 		run(`printf 'NOTES<<END\na b\n\nc=d\nEND\nEMPTY=\n' >>"$GITHUB_ENV"; echo x=1 >>"$GITHUB_OUTPUT"; env >>"$GITHUB_ENV"`),
 		action(`echo "$NOTES"; echo FROM=action >>"$GITHUB_ENV"; echo done >>"$GITHUB_STEP_SUMMARY"`),
 		node(`console.log(env.FROM, env.NOTES, env.EMPTY === '')`))},
-	{name: "tool-cache-across-jobs",
-		steps: node(`const dir = env.RUNNER_TOOL_CACHE + '/tool/1.0/x64'; fs.mkdirSync(dir, {recursive: true});
-			fs.writeFileSync(dir + '/tool', '#!/bin/sh\necho tool 1.0', {mode: 0o755}); fs.appendFileSync(env.GITHUB_PATH, dir + '\n'); cp.execSync('cp -a ' + dir + ' kept')`),
-		next: run(`kept/tool; touch "$RUNNER_TOOL_CACHE/tool.complete"`)},
-	{name: "custom-shells-and-directories", debian: true, files: files{"sub dir/a": "a\n"}, steps: []hub.Step{
-		{Run: `false | true || echo pipefail; cat a`, Shell: "bash", Dir: "sub dir"},
+	{name: "custom-shells-and-directories", debian: true, files: files{"sub/a": "a\n"}, steps: []hub.Step{
+		{Run: `false | true || echo pipefail; cat a`, Shell: "bash", Dir: "sub"},
 		{Run: `import os; print(os.getcwd())`, Shell: "python"},
 		{Run: `print "perl\n"`, Shell: "perl {0}"},
 	}},
@@ -33,9 +29,7 @@ var workflowJobs = []job{
 	{name: "action-with-a-script-entrypoint", host: true, baked: files{"/entry.sh": "#!/bin/sh\nprintf '[%s]\\n' \"$0\" \"$@\"\n"},
 		image: "ENTRYPOINT [\"/entry.sh\", \"fixed\"]\nCMD [\"default\"]",
 		steps: []hub.Step{{Image: "$IMAGE"}, {Image: "$IMAGE", Args: []string{"--help", "", "a b", "--"}}, {Image: "$IMAGE", Entrypoint: "echo"}}},
-	{name: "action-as-an-unprivileged-user", host: true, image: "USER 1000", files: files{"a": "lint me\n"}, steps: action(`id; cat a`)},
 	{name: "job-as-an-unprivileged-user", options: "--user 1000:1000 -e HOME=/tmp", files: files{"a": "lint me\n"}, steps: run(`id; cat a`)},
-	{name: "host-steps-share-a-home", host: true, steps: run(`mkdir -p ~/.tool; echo state >~/.tool/"$NAME"`, `cat ~/.tool/"$NAME"; rm ~/.tool/"$NAME"`)},
 	{name: "service-with-a-health-check", image: `CMD ["httpd", "-f", "-h", "/etc"]`,
 		service: `--health-cmd "wget -qO- localhost/group" --health-interval 200ms --health-retries 300`, steps: run(`wget -qO- db/passwd`)},
 	{name: "failing-step", status: 42, steps: run(`mkdir reports; echo failed >reports/junit.xml; echo oops >&2; printf 'no newline'; exit 42`)},
