@@ -1,16 +1,16 @@
 package hostjob
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 
-	"stepshim/shim/decide"
-	"stepshim/shim/lifecycle"
-	"stepshim/shim/lifecycle/outside"
+	"github.com/google/renameio/v2"
+
+	"stepshim/shim/job"
+	"stepshim/shim/job/docker"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/joblog"
 	"stepshim/shim/mechanisms/process"
@@ -22,20 +22,22 @@ import (
 // A site is the directory that holds one user's jobs on one engine.
 type site struct {
 	dir, host string
-	store     *lifecycle.Store
+	store     *job.Store
 	// interrupted says that Ctrl-C has ended the command.
 	interrupted bool
 }
 
 func openSite(dir, host string) (_ *site, err error) {
-	s, jobs := &site{dir: dir, host: host}, filepath.Join(dir, "jobs")
-	s.store, err = lifecycle.OpenStore(jobs, &outside.Docker{Host: host, Marker: jobs})
-	if err == nil {
-		ending := func(r *lifecycle.Record) string { return cmp.Or(r.Ending, "killed") }
-		s.store.Log = lifecycle.FileLog{Path: filepath.Join(dir, joblog.FileName), Way: "job", Ending: ending}
+	s := &site{dir: dir, host: host}
+	if s.store, err = job.OpenStore(filepath.Join(dir, "jobs")); err == nil {
+		s.store.Log = job.Log{Path: filepath.Join(dir, joblog.FileName), Way: "job"}
+		s.reconnect()
 	}
 	return s, err
 }
+
+// reconnect forgets that the engine has failed.
+func (s *site) reconnect() { s.store.Use(&docker.Engine{Host: s.host, Marker: s.store.Path}) }
 
 // Logs returns the paths of this user's logs, one for each engine.
 func Logs() (paths []string, err error) {
@@ -55,47 +57,52 @@ func openOwnSite() (*site, error) {
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
 	}
-	docker := client.Find(client.Docker, os.Getenv("PATH"))
-	host := docker.Engine()
+	host := client.Find(os.Getenv("PATH")).Engine()
 	s, err := openSite(inode.Resolved(filepath.Join(state, "engine-"+inode.Digest(host))), host)
-	if err == nil && docker.Path != "" {
-		err = s.linkClients()
-	}
 	if err != nil {
 		return nil, fmt.Errorf(cure, err)
 	}
 	return s, nil
 }
 
-// bin holds the links by which this program stands in for the clients.
-func (s *site) bin() string { return filepath.Join(s.dir, "bin") }
+// bin returns the directory of the link by which this program stands in for docker. A job
+// that lasts from one call to another has its own, so that a step's PATH says whose step it is.
+func (s *site) bin(facts job.Facts) string {
+	if facts.Life == job.UntilAsked {
+		return filepath.Join(s.dir, "bin-"+inode.Digest(facts.Base))
+	}
+	return filepath.Join(s.dir, "bin")
+}
 
-func (s *site) linkClients() error {
+// linkClient returns the job's [site.bin]. That is empty if there is no docker to stand in for.
+func (s *site) linkClient(facts job.Facts) string {
+	bin := s.bin(facts)
 	self, err := os.Executable()
-	if err == nil {
-		err = os.MkdirAll(s.bin(), 0o700)
+	if client.Find(os.Getenv("PATH")).Path == "" || err != nil {
+		return bin
 	}
-	link := filepath.Join(s.bin(), client.Docker)
-	if target, _ := os.Readlink(link); err == nil && target != self {
-		fresh := fmt.Sprint(link, ".", os.Getpid()) // other jobs may be using the link
-		if err = os.Symlink(self, fresh); err == nil {
-			err = os.Rename(fresh, link)
-		}
+	link := filepath.Join(bin, client.Docker)
+	if target, _ := os.Readlink(link); target != self {
+		err = errors.Join(os.MkdirAll(bin, 0o700), renameio.Symlink(self, link)) // Other jobs may be using the link.
 	}
-	client.LinkCompose(s.bin(), os.Getenv("PATH"))
-	return err
+	if err != nil {
+		log.Warnf("only the containers that mount part of %s will count as this job's: %v", facts.Base, err)
+	}
+	others, _ := filepath.Glob(link + "-*") // Any other link would shadow a program.
+	for _, other := range others {
+		_ = os.Remove(other) // another job may have been quicker
+	}
+	return bin
 }
 
-// Client stands in for the client name, and returns its exit status.
-func Client(name string, args []string) int {
-	return client.Find(name, os.Getenv("PATH")).ForStep(args, false, currentJob)
+// Client stands in for docker, and returns its exit status.
+func Client(args []string) int {
+	return client.Find(os.Getenv("PATH")).ForStep(args, false, currentJob)
 }
 
-// currentJob returns the job that this process descends from, or else one that is
-// open in the working directory. The PATH leads to the records.
-func currentJob() *lifecycle.Job {
-	cwd, _ := os.Getwd() // then only a job that is run can be found
-	ancestors := process.Ancestors()
+// currentJob returns the job that this process descends from, or else the one whose
+// directory is on the PATH. The PATH also leads to the records.
+func currentJob() *job.Job {
 	for _, bin := range filepath.SplitList(os.Getenv("PATH")) {
 		dir := filepath.Dir(bin)
 		if isOurs, _ := filepath.Match("engine-*", filepath.Base(dir)); !isOurs || filepath.Base(filepath.Dir(dir)) != "stepshim" {
@@ -105,41 +112,41 @@ func currentJob() *lifecycle.Job {
 		if err != nil {
 			return nil
 		}
-		jobs := slices.Concat(
-			s.store.Jobs(func(r *lifecycle.Record) bool { return slices.ContainsFunc(ancestors, r.Leader.Is) }),
-			s.store.Jobs(func(r *lifecycle.Record) bool {
-				return r.Life == decide.UntilTold && cwd != "" && inode.Within(inode.Resolved(cwd), r.Base)
-			}))
-		if len(jobs) > 0 {
-			jobs[0].NoteExcludes(settings.Excludes(os.Environ(), jobs[0].Base, nil)...)
-			return jobs[0]
+		if j := s.enclosingJob(bin); j != nil {
+			var facts job.Facts
+			facts.Exclude(settings.Excludes(os.Environ(), j.Facts().Base, nil)...)
+			_ = j.Add(facts) // the disk may be full, and the call must still be made
+			return j
 		}
 	}
 	return nil
 }
 
+func (s *site) enclosingJob(bin string) *job.Job {
+	ancestors := process.Ancestors()
+	if j := s.store.Find(func(j *job.Job) bool { return slices.ContainsFunc(ancestors, j.Facts().Leader.Is) }); j != nil {
+		return j
+	}
+	return s.store.Find(func(j *job.Job) bool {
+		return j.Facts().Life == job.UntilAsked && j.State() == job.Open && s.bin(j.Facts()) == filepath.Clean(bin)
+	})
+}
+
 // WatchCommand is the hidden subcommand that calls [Watch].
 const WatchCommand = "watch-job"
 
-// Watch ends a job whose `job run` was killed. args name the job, its site and its engine.
+// Watch follows a job, and ends it if its `job run` is killed. args name the job, its site and its engine.
 func Watch(args []string) error {
 	if len(args) != 3 {
 		return errors.New("want a job, a directory and an engine")
 	}
 	name, dir, host := args[0], args[1], args[2]
-	open := func() (*lifecycle.Store, error) {
+	open := func() (*job.Store, error) {
 		if _, err := os.Stat(dir); err != nil {
 			return nil, err
 		}
 		s, err := openSite(dir, host)
 		return s.store, err
 	}
-	observe := func(job *lifecycle.Job) func() {
-		return func() {
-			if job.Reload(); job.Ending == "" {
-				noteCutShort(job)
-			}
-		}
-	}
-	return outside.Watch(name, open, observe, report.ToFile(filepath.Join(dir, "log"), name))
+	return docker.Watch(name, host, open, report.ToFile(filepath.Join(dir, "log"), name))
 }
