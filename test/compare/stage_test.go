@@ -82,12 +82,13 @@ func (st *stage) idleImage() string {
 	return st.Engine.Derive(st.Engine.Image(lab.Busybox), "STOPSIGNAL KILL\nCMD [\"sleep\", \"inf\"]")
 }
 
-// uid returns who a job container or an action of that user runs as.
-func (st *stage) uid(user string) int {
+// ids returns who a job container or an action of that user runs as. In the twin only the UID differs.
+func (st *stage) ids(user string) string {
+	id := map[string]int{root: 0, runner: lab.UID, third: 1234}[user]
 	if st.twin && (user != third || lends(st.story.way)) {
-		return lab.UID
+		return fmt.Sprint(lab.UID, ":", id)
 	}
-	return map[string]int{root: 0, runner: lab.UID, third: 1234}[user]
+	return fmt.Sprint(id, ":", id)
 }
 
 // play runs one job, and brings about its ending.
@@ -106,7 +107,7 @@ func (st *stage) play(number int) hub.Result {
 func (st *stage) workflow(t turn, hold *hub.Hold) hub.Workflow {
 	w := hub.Workflow{Repo: st.repo, Env: st.env(t), Steps: st.steps(t, hold)}
 	if t.user != host {
-		w.Container = st.jobContainer(st.Engine.Image(lab.Debian), fmt.Sprintf("--user %d:%[1]d", st.uid(t.user)), st.tools())
+		w.Container = st.jobContainer(st.Engine.Image(lab.Debian), "--user "+st.ids(t.user), st.tools())
 		if st.way == disabled {
 			w.Container.Env["STEPSHIM_DISABLE"] = "1"
 		}
@@ -170,7 +171,7 @@ func (st *stage) step(name string) hub.Step {
 	w := vocabulary[name]
 	step := hub.Step{Name: name, Node: w.node}
 	if w.action != "" {
-		step.Image = st.Engine.Derive(st.Engine.Image(lab.Busybox), fmt.Sprintf("USER %d:%[1]d", st.uid(w.action)))
+		step.Image = st.Engine.Derive(st.Engine.Image(lab.Busybox), "USER "+st.ids(w.action))
 		step.Args = []string{"sh", "-ec", prologue + w.script}
 	} else if w.node == "" {
 		step.Run = prologue + w.script

@@ -7,7 +7,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 )
 
 // volume is one of the runner's own bind mounts.
@@ -134,7 +133,7 @@ func (j *Job) dockerEach(calls ...[]string) error {
 	return nil
 }
 
-func (j *Job) startContainers() (err error) {
+func (j *Job) startContainers() error {
 	if j.options.Image == "" && len(j.options.Services) == 0 {
 		return nil
 	}
@@ -162,10 +161,7 @@ func (j *Job) startContainers() (err error) {
 			return err
 		}
 	}
-	for _, id := range j.Services {
-		err = errors.Join(err, j.awaitHealth(id))
-	}
-	return err
+	return nil
 }
 
 func (j *Job) prepareEngine() error {
@@ -260,19 +256,6 @@ func (j *Job) createAndStart(image string, args []string) (id string, err error)
 	return id, j.dockerEach(
 		[]string{"start", id},
 		[]string{"ps", "--all", "--filter", "id=" + id, "--filter", "status=running", "--no-trunc", "--format", "{{.ID}} {{.Status}}"})
-}
-
-// awaitHealth polls because the runner does.
-func (j *Job) awaitHealth(id string) error {
-	for ; ; time.Sleep(200 * time.Millisecond) {
-		out, err := j.docker("inspect", "--format={{if .Config.Healthcheck}}{{print .State.Health.Status}}{{end}}", id)
-		switch health := strings.TrimSpace(out); {
-		case err != nil, health == "", health == "healthy":
-			return err
-		case health != "starting":
-			return fmt.Errorf("start service %s: %s", id, health)
-		}
-	}
 }
 
 func (j *Job) stopContainers() (err error) {

@@ -26,8 +26,7 @@ type Step struct {
 	Args       []string
 
 	Env  map[string]string
-	Dir  string // working-directory, relative to the workspace.
-	Host bool   // Run on the host even in a job with a container, which a real job cannot.
+	Host bool // Run on the host even in a job with a container, which a real job cannot.
 
 	// Background holds back what the step adds to the environment and the PATH until
 	// [Job.AwaitBackground], and has the job's end wait for it.
@@ -115,8 +114,8 @@ func (j *Job) scriptArgs(s Step) []string {
 		fallback = "sh"
 	}
 	program, format, _ := strings.Cut(cmp.Or(s.Shell, j.options.Shell, fallback), " ")
-	defaults := map[string]string{"bash": "--noprofile --norc -e -o pipefail {0}", "sh": "-e {0}", "python": "{0}"}
-	extensions := map[string]string{"bash": ".sh", "sh": ".sh", "python": ".py"}
+	defaults := map[string]string{"bash": "--noprofile --norc -e -o pipefail {0}", "sh": "-e {0}"}
+	extensions := map[string]string{"bash": ".sh", "sh": ".sh"}
 	if format = cmp.Or(format, defaults[program]); !strings.Contains(format, "{0}") {
 		j.t.Fatalf("use shell %s: its arguments lack {0}", program)
 	}
@@ -152,14 +151,13 @@ func (j *Job) program(s Step, env environment, argv []string) *exec.Cmd {
 	j.mu.Lock()
 	added := slices.Clone(j.addedPath)
 	j.mu.Unlock()
-	dir := path.Join(j.Workspace, s.Dir)
 	if !j.inContainer(s) {
 		env = j.env.with(environment{"GITHUB_ACTIONS": "true", "CI": "true"}, env)
 		env["PATH"] = strings.Join(append(added, env["PATH"]), ":")
-		return env.command(dir, argv[0], argv[1:]...)
+		return env.command(j.Workspace, argv[0], argv[1:]...)
 	}
 	mounts := j.jobVolumes()
-	args := append([]string{"exec", "-i", "--workdir", mounts.translate(dir)}, byName(env)...)
+	args := append([]string{"exec", "-i", "--workdir", mounts.translate(j.Workspace)}, byName(env)...)
 	if len(added) > 0 {
 		args = append(args, "-e", "PATH="+strings.Join(append(added, j.path), ":"))
 	}
