@@ -40,7 +40,7 @@ var allowed = []allowance{
 	{row: "When the job ends, its files belong to the runner", lines: matching(`^stepshim: took set-ID bits `), undo: undoHandBack},
 	{row: "What a Docker action changed is the runner's", ways: onGitHub, lines: matching(`^owner after the action: (0|1001)$`)},
 	{row: "Root's new files go to the runner each time a container stops", ways: []string{runtime}, jobs: []string{"containers-share-a-private-directory", "docker-restart"}},
-	{row: "Git trusts", ways: withShim, lines: matching(`^GIT_CONFIG_(COUNT=|KEY_\d+=safe.directory$|VALUE_\d+=/(__w|src|github/workspace))`)},
+	{row: "Git trusts", ways: withShim, lines: matching(`^GIT_CONFIG_PARAMETERS='safe.directory=\*'$`)},
 	{row: "A user that is neither root nor the runner", ways: []string{runtime, mapped, entrypoint}, lines: matching(`stepshim: (warning: )?the command runs as UID \d+ and cannot write `)},
 	{row: "A container that a step is still attached to"},
 
