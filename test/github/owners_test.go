@@ -15,8 +15,8 @@ import (
 	"stepshim/test/lab"
 )
 
-// plant makes a directory with a file in it, both of which belong to uid.
-func plant(t *testing.T, uid int, dir string) {
+// plantFor makes a directory with a file in it, both of which belong to uid.
+func plantFor(t *testing.T, uid int, dir string) {
 	t.Helper()
 	must(t, errors.Join(os.MkdirAll(dir, 0o755), os.WriteFile(dir+"/file", nil, 0o644), os.Chown(dir, uid, uid), os.Chown(dir+"/file", uid, uid)))
 }
@@ -34,8 +34,8 @@ func TestEverythingInTheJobsDirectoriesGoesBack(t *testing.T) {
 	j.Must("true")
 	end(t, j)
 	for _, dir := range []string{j.Workspace, r.Tool} {
-		plant(t, 0, dir+"/old-roots")
-		plant(t, 999, dir+"/old-others")
+		plantFor(t, 0, dir+"/old-roots")
+		plantFor(t, 999, dir+"/old-others")
 	}
 	j = r.StartJob(inBusybox(r))
 	j.Must(`for dir in . "$RUNNER_TOOL_CACHE"; do mkdir "$dir/roots" "$dir/others"; chown 999 "$dir/others"; done`)
@@ -286,8 +286,8 @@ func TestSharedToolCacheKeepsWhatIsNotTheJobs(t *testing.T) {
 			t.Parallel()
 			r := plain(t)
 			tools := sharedToolCache(t, r, 0o2777)
-			plant(t, neighbour, tools+"/neighbours")
-			plant(t, 0, tools+"/operators")
+			plantFor(t, neighbour, tools+"/neighbours")
+			plantFor(t, 0, tools+"/operators")
 			before := allButUID(tools, []string{".", "neighbours", "operators"})
 			options := lab.JobOptions{}
 			if uid != onHost {
@@ -295,7 +295,7 @@ func TestSharedToolCacheKeepsWhatIsNotTheJobs(t *testing.T) {
 			}
 			j := install(t, r).StartJob(options)
 			j.Must(`mkdir "$RUNNER_TOOL_CACHE/jobs"; touch "$RUNNER_TOOL_CACHE/jobs/file"`)
-			plant(t, neighbour, tools+"/meanwhile")
+			plantFor(t, neighbour, tools+"/meanwhile")
 			end(t, j)
 			equal(t, "the owners of the job's tool", ownersIn(t, tools, ".", "jobs", "jobs/file"), "1001 1001 1001")
 			equal(t, "those of the others", ownersIn(t, tools, "neighbours", "neighbours/file", "meanwhile", "meanwhile/file", "operators", "operators/file"),
