@@ -38,6 +38,7 @@ var allowed = []allowance{
 
 	// These follow from the hand-back.
 	{row: "When the job ends, its files belong to the runner", lines: matching(`^stepshim: took set-ID bits `), undo: undoHandBack},
+	{row: "Other users' entries stay theirs", ways: []string{jobRun}, lines: matching(`^stepshim: left \d+ entries .* to the other users who own them, `)},
 	{row: "What a Docker action changed is the runner's", ways: onGitHub, lines: matching(`^owner after the action: (0|1001)$`)},
 	{row: "Root's new files go to the runner each time a container stops", ways: []string{runtime}, jobs: []string{"containers-share-a-private-directory", "docker-restart"}},
 	{row: "Git trusts", ways: withShim, lines: matching(`^GIT_CONFIG_PARAMETERS='safe.directory=\*'$`)},

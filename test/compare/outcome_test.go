@@ -18,12 +18,15 @@ type outcome struct {
 
 var annotation = regexp.MustCompile(`(?m)^##\[(warning|error)\].*\n`)
 
+// pruneClash is what a runner says if another one on the same engine is pruning networks at that instant.
+const pruneClash = "##[warning]Delete stale container networks failed, docker network prune fail with exit code 1\n"
+
 // addJob adds the job's steps, and then the job itself as one more. That one's output is the annotations
 // of the runner's own steps, which include the hooks.
 func (o *outcome) addJob(number int, r hub.Result) {
 	whole := hub.StepResult{Name: "as a whole", Conclusion: r.Conclusion}
 	for _, own := range r.Own {
-		whole.Output += strings.Join(annotation.FindAllString(own.Output, -1), "")
+		whole.Output += strings.Join(annotation.FindAllString(strings.ReplaceAll(own.Output, pruneClash, ""), -1), "")
 	}
 	for _, step := range append(r.Steps, whole) {
 		step.Name = fmt.Sprintf("job %d: %s", number, step.Name)

@@ -119,10 +119,9 @@ func (s *site) remove(pattern string) {
 
 // jobContainer can reach the site's engine, where the runner itself mounts only the default one's socket.
 func (s *site) jobContainer(image, options string, volumes []string) *hub.Container {
-	const socket = "/run/engine.sock"
 	return &hub.Container{
-		Image: image, Options: options, Volumes: append(slices.Clip(volumes), s.Engine.Socket+":"+socket),
-		Env: map[string]string{"DOCKER_HOST": "unix://" + socket},
+		Image: image, Options: options, Volumes: append(slices.Clip(volumes), s.Engine.Socket+":"+s.Engine.Socket),
+		Env: map[string]string{"DOCKER_HOST": s.Engine.Host},
 	}
 }
 
