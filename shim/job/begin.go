@@ -109,7 +109,7 @@ func (s *Store) EndEarlier(facts Facts) (err error) {
 	s.Finisher = ByNextJob
 	did := s.apart(func() { err = s.endDue(&record{Facts: facts, Namespace: s.Namespace}) })
 	if s.Finisher = caller; s.Log.Path != "" {
-		did = did.withoutPaths("clean up after an earlier job")
+		did = did.withoutPaths("clean up after an earlier job", facts.Workspace)
 	}
 	s.Outcome.Merge(did)
 	s.Outcome.AddPath("end an earlier job", "", err)
@@ -134,7 +134,7 @@ func (j *Job) startClean(facts Facts, proven bool) {
 	did := j.store.apart(func() { j.Outcome().AddPath("clean", j.r.Base, j.cleanBeforeStart(cleanup)) })
 	if j.store.Log.Path != "" && sweep != nil { // The names in a shared directory may be another repository's.
 		j.noteForLog(did)
-		did = did.withoutPaths("remove all that an earlier job left")
+		did = did.withoutPaths("remove all that an earlier job left", facts.Workspace)
 	}
 	j.Outcome().Merge(did)
 }

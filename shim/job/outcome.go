@@ -1,6 +1,10 @@
 package job
 
 import (
+	"slices"
+
+	"stepshim/shim/mechanisms/account"
+	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/report"
 )
 
@@ -33,10 +37,17 @@ func (o *Outcome) Merge(other *Outcome) {
 
 var errSeeLog = &report.Obstacle{Cause: "something was left undone", Cure: "ask the runner's operator to look at `stepshimctl log --trouble`"}
 
-// withoutPaths returns what a job may see of work that concerned another repository's files.
-func (o *Outcome) withoutPaths(action string) *Outcome {
+// withoutPaths returns what a job may see of work that concerned other repositories' files
+// too. Only the failures in its own workspace keep their details.
+func (o *Outcome) withoutPaths(action, workspace string) *Outcome {
 	shown := &Outcome{Swept: o.Swept, Stopped: o.Stopped, Kept: o.Kept}
-	if o.Err() != nil {
+	isElsewhere := func(path string) bool { return workspace == "" || !inode.Within(path, workspace) }
+	for _, problem := range o.Problems {
+		if !slices.ContainsFunc(problem.Paths, isElsewhere) {
+			shown.Problems = append(shown.Problems, problem)
+		}
+	}
+	if len(shown.Problems) < len(o.Problems) {
 		shown.AddPath(action, "", errSeeLog)
 	}
 	return shown
@@ -63,10 +74,10 @@ func (o *Outcome) Tell(say func(format string, args ...any)) {
 }
 
 // Report is [Outcome.Tell] and [TellKept] for a log, with the failures as a warning.
-func (o *Outcome) Report(dir string, log report.Log) {
+func (o *Outcome) Report(workspace string, log report.Log) {
 	kept := o.Kept
 	o.Tell(log.Printf)
-	TellKept(kept, dir, log.Printf)
+	TellKept(kept, account.Self(), []string{workspace}, log.Printf)
 	if err := o.Err(); err != nil {
 		log.Warnf("%v", err)
 	}

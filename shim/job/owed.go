@@ -2,13 +2,9 @@ package job
 
 import (
 	"cmp"
-	"errors"
-	"io/fs"
 	"slices"
 
-	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
-	"stepshim/shim/mechanisms/keep"
 )
 
 // clean carries c out, except for what is kept. It also hands back what containers kept
@@ -22,7 +18,9 @@ func (k *keptList) clean(c Cleanup) error {
 		return err
 	}
 	k.released = nil
-	k.entries = slices.DeleteFunc(k.entries, func(entry Kept) bool { return entry.Why == ForDeployment && !entry.HoldsForeign(j.r.Runner) })
+	k.entries = slices.DeleteFunc(k.entries, func(entry Kept) bool {
+		return entry.Why == ForDeployment && !holdsOthers(entry.Rules[0].Path, j.r.Runner, nil)
+	})
 	_ = k.save()  // else the same is handed back again
 	if k.listed { // Otherwise nothing is known of their states.
 		j.Outcome().Kept = k.entries
@@ -83,13 +81,4 @@ func (k *keptList) releasedTrees() (trees []Handback) {
 		}
 	}
 	return trees
-}
-
-// HoldsForeign reports whether an entry at the kept paths is not the runner's.
-func (k Kept) HoldsForeign(runner inode.Owner) bool {
-	isForeign := func(info *inode.Info) bool { return info.Owner.UID != runner.UID }
-	return slices.ContainsFunc(k.Rules, func(rule keep.Rule) bool {
-		info, err := inode.StatPath(rule.Path)
-		return errors.Is(err, fs.ErrPermission) || err == nil && (isForeign(&info) || handback.Finds(rule.Path, nil, isForeign))
-	})
 }

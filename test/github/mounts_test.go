@@ -151,6 +151,16 @@ func TestCheckoutsPassAfterAJobFailedBeforeComposeDown(t *testing.T) {
 	})
 }
 
+func TestThirdUserCanWriteBesideAFailedJobsContainer(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, plain(t)).install()
+	workspace := s.deployData(sleeper(`-v "$PWD:/data"`), fails)
+	j := s.StartJob(lab.JobOptions{Image: s.Engine.Image(lab.Busybox), Options: "--user 1234"})
+	j.Must("mkdir out")
+	must(t, j.End())
+	equal(t, "the owner afterwards", ownersIn(t, workspace, "out"), "1001")
+}
+
 // wantKept runs a job, and wants it and doctor to name the container whose data is in the way.
 func (s *site) wantKept(when, workspace, kept string) {
 	s.t.Helper()

@@ -144,6 +144,8 @@ func TestDeploymentsDataIsKeptUntilABareEnd(t *testing.T) {
 	u.has(u.job("begin").Stderr, u.name)
 	u.job("end")
 	u.equal("after one more job", owners(), "1001 1001 999")
+	u.exits(u.sh(`BUILDKITE_PIPELINE_SLUG=app "$CTL" job end "$DIR"`), 0)
+	u.equal("after a recipe's second end", owners(), "1001 1001 999")
 	u.job("end")
 	u.wantHandedBack()
 }

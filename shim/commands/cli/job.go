@@ -85,8 +85,8 @@ func jobEnd() *cobra.Command {
 its steps were attached to are stopped first. Without --result, the result is
 taken from the variables of GitLab, Buildkite or Azure, or else is success.
 
-If no job is open in DIR, it is handed back all the same, with the data of
-deployments that have been removed.`,
+If no job is open in DIR, it is handed back all the same. Outside a CI job and
+without --result, that includes the data of deployments that have been removed.`,
 		Example: `  stepshimctl job end --result cancelled "$PWD"`,
 		RunE:    func(_ *cobra.Command, args []string) error { return hostjob.End(args[0], result) },
 	}

@@ -57,7 +57,8 @@ func repair(cmd *cobra.Command, r *github.Runner, editor *files.Editor) error {
 	}
 	did := store.Outcome
 	editor.Changed = did.Swept.Count+len(removed) > 0 || did.HandedBack > 0
-	blocked := slices.ContainsFunc(did.Kept, func(k job.Kept) bool { return k.Why != job.OnRequest && k.HoldsForeign(r.Owner) })
+	_, workspaces := github.AllJobs(r.Work, r.Tools(), r.Owner)
+	blocked := slices.ContainsFunc(did.Kept, func(k job.Kept) bool { return k.Blocking(r.Owner, workspaces) != nil })
 	if editor.Changed || blocked || len(did.Problems) > 0 {
 		sayRepaired(cmd, r, did, removed)
 	} else {
@@ -118,7 +119,7 @@ func sayRepaired(cmd *cobra.Command, r *github.Runner, did *job.Outcome, removed
 	did.Swept, did.Left = report.Sample{}, report.Sample{}
 	tell, kept := func(format string, args ...any) { say(cmd, format, args...) }, did.Kept
 	did.Tell(tell)
-	job.TellKept(kept, "", tell)
+	job.TellKept(kept, r.Owner, []string{""}, tell)
 	for _, install := range removed {
 		say(cmd, bazel.RepairedMessage, install.Path, install.Damage)
 	}

@@ -3,10 +3,12 @@ package doctor
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 
 	"stepshim/shim/commands/maintenance"
 	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/shim/systems/github"
 	"stepshim/shim/ways/installation"
@@ -37,7 +39,11 @@ func (d *doctor) checkFiles(progress bool) {
 		d.addSample(left, Check{Topic: "files", Status: status, Summary: "the last wipe left " + entries(left) + " in " + d.short(r.Temp()), Cure: repair})
 	}
 	for _, problem := range result.Problems {
-		d.addSample(problem.Sample, Check{Topic: "files", Status: status, Summary: "could not read " + entries(problem.Sample) + ": " + problem.Cause, Cure: repair})
+		check := Check{Topic: "files", Status: status, Summary: "could not read " + entries(problem.Sample) + ": " + problem.Cause, Cure: repair}
+		if filepath.Base(problem.Paths[0]) == keep.FileName {
+			check.Cure = problem.Cure
+		}
+		d.addSample(problem.Sample, check)
 	}
 	if len(d.Checks) == before && len(result.Kept) == 0 {
 		d.add(Check{Topic: "files", Status: OK, Summary: "the runner can delete everything in " + d.short(r.Work)})

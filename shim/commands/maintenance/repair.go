@@ -16,7 +16,7 @@ func Repair(r *github.Runner, store *job.Store, host, cache string) (removed []I
 			break
 		}
 		facts, store.Outcome.Problems = more, nil
-		if err := store.Repair(facts, workspaces, true); err != nil {
+		if err := store.Repair(facts, workspaces); err != nil {
 			return nil, err
 		}
 	}

@@ -44,10 +44,15 @@ type Engine struct {
 	failed error
 }
 
-// unreachable words a failure to connect as it was given.
+// unreachable is a failure to connect, whose text ends in its cure.
 type unreachable struct{ error }
 
 func (unreachable) Is(target error) bool { return target == job.ErrNoEngine }
+
+func (u unreachable) Unwrap() error {
+	cause, cure, _ := strings.Cut(u.Error(), "; ")
+	return &report.Obstacle{Cause: cause, Cure: cure}
+}
 
 // Connection returns the connection to the engine, which it tries to make only once.
 func (d *Engine) Connection() (engine.Engine, error) {

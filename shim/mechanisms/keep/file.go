@@ -2,7 +2,9 @@ package keep
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path/filepath"
 	"strconv"
@@ -58,18 +60,34 @@ func read(workspace string) ([]byte, error) {
 func parse(workspace, text string) (rules []Rule, err error) {
 	isLineBreak := func(r rune) bool { return r == '\n' || r == '\r' }
 	for line := range strings.FieldsFuncSeq(strings.TrimPrefix(text, "\ufeff"), isLineBreak) {
-		path := withoutComment(line)
+		path := strings.Trim(withoutComment(line), `"'`)
 		if path == "" {
 			continue
 		}
+		path, unclear := literalPart(workspace, path)
+		err = cmp.Or(err, unclear)
 		// As in .gitignore, a leading slash stands for the workspace.
 		if rel := filepath.Join(".", strings.TrimPrefix(path, workspace+"/")); filepath.IsLocal(rel) {
 			rules = append(rules, Rule{Path: filepath.Join(workspace, rel)})
 		} else {
-			err = invalid(strconv.Quote(path) + " leads out of the workspace")
+			err = cmp.Or(err, invalid(strconv.Quote(path)+" leads out of the workspace"))
 		}
 	}
 	return rules, err
+}
+
+// literalPart cuts a path off before its first wildcard or variable, which keeps at least
+// what was meant. That is an error unless it keeps just that, as for "data/*".
+func literalPart(workspace, path string) (string, error) {
+	first := strings.IndexAny(path, "*?$")
+	if _, missing := inode.StatPath(filepath.Join(workspace, path)); first < 0 || missing == nil {
+		return path, nil
+	}
+	dir := path[:strings.LastIndexByte(path[:first], '/')+1]
+	if rest := strings.TrimPrefix(path, dir); strings.Trim(rest, "*/") == "" {
+		return dir, nil
+	}
+	return dir, invalid(fmt.Sprintf("%q has a wildcard or a variable, so all of %q is kept", path, filepath.Join(workspace, dir)))
 }
 
 // withoutComment leaves a # that is part of a name.
@@ -82,5 +100,5 @@ func withoutComment(line string) string {
 }
 
 func invalid(cause string) error {
-	return &report.Obstacle{Cause: cause, Cure: "write one path on each line, relative to the workspace"}
+	return &report.Obstacle{Cause: cause, Cure: "edit that file so that it has one plain path on each line, relative to the workspace"}
 }

@@ -15,8 +15,17 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		"data/db\nc#\nmy rootfs\n",
 		"\ufeff# what to keep\r\n\r\n  data/db/  # the database\r\n./c#\t# a language\r\n/my rootfs",
 		"/w/data/db\rc#\rmy rootfs\r",
+		"data/db/**\nc#/*\n\"my rootfs\"\n",
 	} {
 		if got, err := parse("/w", text); err != nil || !slices.Equal(got, want) {
+			t.Errorf("%q: got %v, %v", text, got, err)
+		}
+	}
+}
+
+func TestPatternKeepsAtLeastWhatWasMeant(t *testing.T) {
+	for text, want := range map[string]string{"data/*.db": "/w/data", "$GITHUB_WORKSPACE/var": "/w"} {
+		if got, err := parse("/w", text); err == nil || !slices.Equal(got, Whole(want)) {
 			t.Errorf("%q: got %v, %v", text, got, err)
 		}
 	}

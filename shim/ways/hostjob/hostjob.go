@@ -73,8 +73,12 @@ func End(dir string, result job.Result) error {
 	if err := s.claim(facts); err != nil {
 		return err
 	}
+	// A recipe may end its job twice, and does not mean a deployment's data the second time.
+	if isByHand := result == "" && facts.Repository == ""; isByHand {
+		s.store.Finisher = job.ByOperator
+	}
 	if s.store.EndEarlier(facts) == nil {
-		s.store.Outcome.AddPath("hand back", facts.Base, s.store.Repair(facts, []string{facts.Base}, false))
+		s.store.Outcome.AddPath("hand back", facts.Base, s.store.Repair(facts, []string{facts.Base}))
 	}
 	return nil
 }

@@ -11,6 +11,7 @@ import (
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
@@ -95,17 +96,17 @@ func (l *launch) handBackFlags(j *job.Job) []string {
 	if j.Facts().HasJobContainer() {
 		ender = settings.ByHost
 	}
-	return append(l.excludeFlags(j), "--ended-by", string(ender))
+	return append(l.excludeFlags(j.KeptRules()), "--ended-by", string(ender))
 }
 
-// excludeFlags tells a shim what the workflow excludes, and what running containers keep.
-func (l *launch) excludeFlags(j *job.Job) (flags []string) {
+// excludeFlags has a shim leave the paths of rules alone, whatever their conditions.
+func (l *launch) excludeFlags(rules []keep.Rule) (flags []string) {
 	mounts := l.Mounts()
 	for target, source := range mounts {
 		mounts[target] = inode.Resolved(source)
 	}
-	for _, path := range j.KeptPaths() {
-		for _, inContainer := range mounts.InContainer(path) {
+	for _, rule := range rules {
+		for _, inContainer := range mounts.InContainer(rule.Path) {
 			flags = append(flags, "--exclude", inContainer)
 		}
 	}

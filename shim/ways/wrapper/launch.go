@@ -15,6 +15,7 @@ import (
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/installed"
+	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
@@ -144,7 +145,9 @@ func (l *launch) begin(j *job.Job, id string, user []string) error {
 	command := []string{settings.MountedShim, string(settings.Begin), "--ended-by", string(settings.ByHost)}
 	var env []string
 	if user != nil {
-		command = slices.Concat(command, user, l.excludeFlags(j))
+		// The user is given only what the runner owns, which no rule with a condition keeps.
+		whole := slices.DeleteFunc(j.KeptRules(), func(rule keep.Rule) bool { return !rule.IsWhole() })
+		command = slices.Concat(command, user, l.excludeFlags(whole))
 		for tools, source := range l.Mounts() {
 			if source == l.Mounts().Tools() {
 				env = []string{github.ToolsVariable + "=" + tools}
