@@ -104,6 +104,9 @@ func (j *Job) applyTable(engine Controller, all []Container, kept *keptList) ([]
 	failures := make([]error, len(all))
 	for i, c := range all {
 		s, isTheJobs := standings[c.ID]
+		if isTheJobs { // It was inspected after the listing.
+			c.Running = s.running
+		}
 		switch action := actionFor(s, j.r.Result, j.r.RemovesContainers); action {
 		case leave:
 			if isTheJobs && c.Running {

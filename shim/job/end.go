@@ -204,9 +204,13 @@ func (j *Job) conclude() {
 }
 
 func (j *Job) stopProcesses() {
-	if j.r.Command.Runs() { // What ran it was killed, and could not pass that on.
-		_ = unix.Kill(-j.r.Command.PID, unix.SIGKILL) // It may have exited just now.
+	// What ran the command was killed, and could not pass that on to its group. Once the
+	// command itself has died, only the watcher is early enough to trust that group's number.
+	killedJustNow := j.store.Finisher == ByWatcher && !j.r.EndAsked && j.r.Command.PID != 0
+	if killedJustNow || j.r.Command.Runs() {
+		_ = unix.Kill(-j.r.Command.PID, unix.SIGKILL) // The group may be empty.
 		j.r.Command.Await()
+		j.AskToEnd(Conclusion{Result: j.r.Result, Ending: j.r.Ending}) // A second attempt is not early any more.
 	}
 	if j.store.StopProcesses == nil {
 		return

@@ -66,7 +66,7 @@ func (s *site) run(j *job.Job, command []string) (process.Outcome, error) {
 	if search := env.Get("PATH"); client.Find(search).Path != "" {
 		env.Set("PATH", s.linkClient(j.Facts())+":"+search)
 	}
-	child, failed := signals.Start(process.Command{Args: command, Env: env})
+	child, failed := signals.Start(process.Command{Args: command, Env: env, DiesWithShim: true}) // A kill can come before the record names it.
 	if failed != nil {
 		return process.Outcome{Status: failed.Status}, failed
 	}
