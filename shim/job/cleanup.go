@@ -59,6 +59,10 @@ var (
 		Cause: "it is not a directory, and a link there could lead anywhere",
 		Cure:  "replace it with a directory, or with a bind mount",
 	}
+	errOlder = &report.Obstacle{
+		Cause: "they are root's and older than this job, as after a run that was killed",
+		Cure:  "run once with STEPSHIM_OUTPUT set to the mounted directory, or list them in .stepshim-keep",
+	}
 	errNewMount = &report.Obstacle{
 		Cause: "something was mounted there during the job",
 		Cure:  "unmount it before the job ends",
@@ -116,6 +120,9 @@ func (c Cleanup) handBack(out *Outcome) error {
 	result := handback.Run(trees, options, &failures)
 	for _, tree := range trees {
 		tree.Close()
+	}
+	if result.Older.Count > 0 {
+		failures.Problems = append(failures.Problems, report.Problem{Action: "hand back", Cause: errOlder.Cause, Cure: errOlder.Cure, Sample: result.Older})
 	}
 	out.Merge(&Outcome{Tally: report.Tally{Problems: failures.Problems}, HandedBack: result.Changed, Stripped: result.Stripped, Left: result.Left})
 	if c.Unprivileged && failures.Err() != nil {

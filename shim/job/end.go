@@ -138,7 +138,7 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 		err = j.leaveClean()
 	}
 	if err == nil {
-		j.restorePasswd()
+		j.restoreHomes()
 		j.removeSecrets(nil)
 	}
 	return err

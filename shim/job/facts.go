@@ -103,6 +103,8 @@ type Tree struct {
 	AnyAge []uint32 `json:",omitzero"`
 	// Since, if set, stands for the job's own start.
 	Since inode.Time `json:",omitzero"`
+	// NamesOlder makes it a failure that a guess has to leave root's older entries.
+	NamesOlder bool `json:",omitzero"`
 	// Mapped says that root may have written there through an ID-mapped mount.
 	Mapped bool `json:",omitzero"`
 }

@@ -119,9 +119,9 @@ func (j *Job) handbackOf(path string, tree Tree, stopped inode.Time) Handback {
 	since := cmp.Or(tree.Since, j.r.start())
 	switch tree.Origin {
 	case Project:
-		h.From, h.NamesTheRest = []uint32{0}, true
+		h.From, h.NamesOtherUsers = []uint32{0}, true
 	case Guessed:
-		h.BornAfter, h.BornBefore, h.From = since, stopped, tree.From
+		h.BornAfter, h.BornBefore, h.From, h.NamesOlder = since, stopped, tree.From, tree.NamesOlder
 		if h.From == nil {
 			h.From = append([]uint32{0, j.r.User}, tree.AnyAge...)
 		}

@@ -55,7 +55,7 @@ func (t Handback) partAt(path string) (part Handback, overlaps bool) {
 
 // owe adds a part to a list that has one for each path, so that it does not grow from job to job.
 func owe(owed []Handback, part Handback) []Handback {
-	part.ChangedAfter, part.NamesTheRest = 0, false
+	part.ChangedAfter, part.NamesOtherUsers = 0, false
 	if part.BornAfter == 0 {
 		part.BornBefore = 0
 	}

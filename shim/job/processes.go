@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"os"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -17,6 +18,13 @@ import (
 // Variable gives the processes of a job its directory. A step can pass it on to
 // later ones, so it is only ever a hint where to look.
 const Variable = settings.JobDirVariable
+
+// Mark gives env the variables by which the job's processes are known. A later job of the
+// same container has the same directory, so the time tells the two apart.
+func (j *Job) Mark(env *process.Env) {
+	env.Set(Variable, j.Dir.Path)
+	env.Set(settings.JobBeganVariable, strconv.FormatUint(j.r.Ticks, 10))
+}
 
 // processFile lies beside the record. It grows with each step, and so is read only
 // when it is needed. Any user may read it, since a nested shim can be any user.
@@ -110,7 +118,15 @@ func (j *Job) maySignal(p process.Process) bool {
 // carriesVariable finds a daemon whose step was killed. With --pid=host, other
 // containers have a job directory of the same path.
 func (j *Job) carriesVariable(p process.Process) bool {
+	if j.r.Boot != process.Boot() || p.PID == os.Getpid() || !j.isMarkedIn(p.Env()) {
+		return false
+	}
 	var ns unix.Stat_t
-	return j.r.Boot == process.Boot() && p.PID != os.Getpid() && p.Env().Get(Variable) == j.Dir.Path &&
-		unix.Stat(p.Path("ns/mnt"), &ns) == nil && ns.Ino == container.Namespace("mnt")
+	return unix.Stat(p.Path("ns/mnt"), &ns) == nil && ns.Ino == container.Namespace("mnt")
+}
+
+// isMarkedIn allows for a later time than the record's, which [Job.EndWith] may have set back.
+func (j *Job) isMarkedIn(env process.Env) bool {
+	began, err := strconv.ParseUint(env.Get(settings.JobBeganVariable), 10, 64)
+	return err == nil && began >= j.r.Ticks && env.Get(Variable) == j.Dir.Path
 }

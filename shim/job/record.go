@@ -55,6 +55,8 @@ type record struct {
 	Helpers map[string]process.Mark `json:",omitzero"`
 	// Secrets are the directories of private inputs, with the step that each is for.
 	Secrets map[string]process.Mark `json:",omitzero"`
+	// MovedHome is the path of the image's home, if a link to the job's has taken its place.
+	MovedHome string `json:",omitzero"`
 	// PasswdHomes holds, by UID, the homes that passwd entries had before the job.
 	PasswdHomes map[uint32]string `json:",omitzero"`
 }

@@ -4,6 +4,7 @@ import (
 	"os"
 
 	"stepshim/shim/mechanisms/account"
+	"stepshim/shim/mechanisms/home"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/private"
 	"stepshim/shim/mechanisms/process"
@@ -31,11 +32,14 @@ func (j *Job) removeSecrets(isOver func(step process.Mark) bool) {
 	}
 }
 
-// restorePasswd gives passwd entries the homes that they had before the job.
-func (j *Job) restorePasswd() {
-	for uid, home := range j.r.PasswdHomes {
+// restoreHomes gives the image's home back, and passwd entries the homes that they had before the job.
+func (j *Job) restoreHomes() {
+	if path := j.r.MovedHome; path != "" {
+		j.Outcome().AddPath("restore", path, home.Restore(path, func(target string) bool { return inode.Within(target, j.store.Path) }))
+	}
+	for uid, path := range j.r.PasswdHomes {
 		user := account.Database{}.Lookup(inode.Owner{UID: uid, GID: uid})
-		_ = account.SetHome(user, home) // the next job of this container sets it again
+		_ = account.SetHome(user, path) // the next job of this container sets it again
 	}
 }
 
@@ -55,3 +59,9 @@ func (j *Job) NotePasswdHome(uid uint32, home string) error {
 
 // PasswdHome returns what [Job.NotePasswdHome] has recorded, or "".
 func (j *Job) PasswdHome(uid uint32) string { return j.r.PasswdHomes[uid] }
+
+// NoteMovedHome records that the home at path is about to be replaced by a link.
+func (j *Job) NoteMovedHome(path string) error { return j.note(record{MovedHome: path}) }
+
+// MovedHome returns what [Job.NoteMovedHome] has recorded, or "".
+func (j *Job) MovedHome() string { return j.r.MovedHome }

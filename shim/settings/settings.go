@@ -92,8 +92,11 @@ var (
 
 const prefix = "STEPSHIM_"
 
-// JobDirVariable is the one variable that the shim sets, and that is no setting.
-const JobDirVariable = prefix + "JOB_DIR"
+// The shim sets these variables, which are no settings.
+const (
+	JobDirVariable   = prefix + "JOB_DIR"
+	JobBeganVariable = prefix + "JOB_BEGAN"
+)
 
 // Variable returns the name of the variable that stands for a flag.
 func Variable(flagName string) string {
@@ -229,7 +232,7 @@ func (s *Settings) check() error {
 	runs := s.Mode == Whole || s.Mode == Exec
 	switch {
 	case runs && len(s.Command) == 0:
-		return errors.New("no command to run; see stepshim --help")
+		return errors.New("no command to run; in a Dockerfile, ENTRYPOINT erases the base image's CMD, so repeat that after it; see stepshim --help")
 	case s.Mode == Copy && len(s.Command) != 1:
 		return errors.New("copy takes one directory; see stepshim --help")
 	case !runs && s.Mode != Copy && len(s.Command) > 0:

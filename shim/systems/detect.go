@@ -24,6 +24,8 @@ type Layout struct {
 	// Sources are the directories of the workspace that are mounted a second time.
 	Sources    []string
 	Repository string
+	// IsBorrowed says that the mounts are another job's, as with --volumes-from.
+	IsBorrowed bool
 }
 
 // Detect looks at the mounts and at env. If the container is shared with other

@@ -6,10 +6,12 @@ import (
 	"path/filepath"
 	"slices"
 
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/bazel"
 	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
 )
 
@@ -73,7 +75,7 @@ func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
 				continue
 			}
 		}
-		for link, cached := range bazel.Links(c.Env.Get("USER")) {
+		for link, cached := range bazel.Links(c.userName()) {
 			path := filepath.Join(dir, link)
 			if rel, _ := filepath.Rel(top.Path, path); !step.Names(path) {
 				err = errors.Join(err, bazel.Share(entry, top, rel, cached))
@@ -131,10 +133,29 @@ func (c *call) repairBazel() {
 		if err != nil {
 			continue
 		}
-		if installs, err := caches.Open(bazel.OutputUserRoot(c.Env.Get("USER")) + "/" + bazel.InstallDir); err == nil {
+		if installs, err := caches.Open(bazel.OutputUserRoot(c.userName()) + "/" + bazel.InstallDir); err == nil {
 			bazel.Repair(installs, false, tally, say)
 			installs.Close()
 		}
 		caches.Close()
+	}
+}
+
+// userName is what Bazel calls the command's user.
+func (c *call) userName() string { return cmp.Or(c.Env.Get("USER"), c.Account.Name) }
+
+// reclaimBazelsDirectories makes up for the last job's hand-back, after which Bazel would
+// refuse an output root in the job's trees. The end of this job hands it back again.
+func (c *call) reclaimBazelsDirectories() {
+	if !c.job.IsNew() || c.Account.UID != 0 || c.Layout.Runner.Unfit != nil || !process.IsOnPath(c.Env, "bazel", "bazelisk") {
+		return
+	}
+	for _, tree := range c.Layout.Directories {
+		bazel.Reclaim(tree, c.Layout.Runner.UID, c.Account.Owner, func(top string) {
+			if !c.Brings.InOuterJob {
+				c.Brings.AddTree(top, job.Tree{Origin: job.Defined, To: c.Layout.Runner.Owner})
+				_ = c.job.Add(c.Brings) // it matters only if this process is killed
+			}
+		})
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/home"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/private"
 	"stepshim/shim/settings"
 )
 
@@ -27,11 +28,14 @@ func (c *call) prepareHome() error {
 			return errors.Join(err, c.listUser(c.Layout.Home))
 		}
 	case chosenByUser:
-	case c.FromHost(), c.stepChoseHome(), c.homeIsMounted():
+	case c.FromHost(), c.stepChoseHome(), c.homeIsMounted(), isEnginesInit():
 		return c.leaveHome()
 	}
 	if c.job.Dir == nil {
 		return c.leaveHome()
+	}
+	if !chosenByUser && c.job.Name() == containersJob && c.isEntrypoint() {
+		return c.moveWholeHome()
 	}
 	return c.useOwnHome()
 }
@@ -60,6 +64,7 @@ func (c *call) useOwnHome() error {
 		return errors.Join(err, c.leaveHome())
 	}
 	c.home = &dir
+	c.warnOfSmallHome()
 	isNew := missing != nil || c.job.IsNew() || c.mustTakeOver(dir)
 	if c.mustTakeOver(dir) {
 		c.job.TakeOver(c.home, c.Account.Owner)
@@ -70,10 +75,16 @@ func (c *call) useOwnHome() error {
 	return c.pointPasswd()
 }
 
+func (c *call) warnOfSmallHome() {
+	if c.homes() == "" && container.Inside() && inode.Within(c.home.Path, private.Memory) {
+		c.warnOnce("HOME is in %s, which holds 64 MB by default, since the container can write nowhere else. Cure: add --tmpfs /var/tmp:exec, or name a directory with --home.", private.Memory)
+	}
+}
+
 // bringImageHome points the environment at c.home, and fills that if it is new.
 func (c *call) bringImageHome(seed home.Seed, isNew bool) (err error) {
 	old := c.oldHomes()
-	if home.Move(&c.Env, c.home.Path, old); !isNew {
+	if home.Point(&c.Env, c.home.Path, old); !isNew {
 		return nil
 	}
 	seed.User, seed.WorkingDir = c.Account.Owner, c.Cwd
@@ -106,20 +117,31 @@ func (c *call) isAJobsHome(path string) bool {
 // homeIsMounted reports whether the user has given the container a HOME, which
 // then is meant to be written to and to last.
 func (c *call) homeIsMounted() bool {
-	path := c.Env.Get("HOME")
-	if c.Account.UID != account.Self().UID {
-		path = c.Account.Home
-	}
-	dir, err := inode.OpenPath(path)
-	for parent := path; errors.Is(err, unix.ENOENT) && filepath.IsAbs(parent); { // the command may create it
-		parent = filepath.Dir(parent)
-		dir, err = inode.OpenPath(parent)
-	}
+	path := c.givenHome()
+	dir, err := openNearest(path)
 	if err != nil {
 		return false
 	}
 	defer dir.Close()
 	return container.Inside() && container.Mounted(dir.File) && !c.isAJobsHome(path)
+}
+
+// givenHome returns the HOME that the command would have without the shim.
+func (c *call) givenHome() string {
+	if c.Account.UID != account.Self().UID {
+		return c.Account.Home
+	}
+	return c.Env.Get("HOME")
+}
+
+// openNearest opens path, or else the directory in which the command could create it.
+func openNearest(path string) (inode.Dir, error) {
+	dir, err := inode.OpenPath(path)
+	for errors.Is(err, unix.ENOENT) && filepath.IsAbs(path) {
+		path = filepath.Dir(path)
+		dir, err = inode.OpenPath(path)
+	}
+	return dir, err
 }
 
 // mustTakeOver reports whether the command could not use dir as it is.

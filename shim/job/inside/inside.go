@@ -19,6 +19,7 @@ import (
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/account"
 	"stepshim/shim/mechanisms/cache"
+	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/private"
 	"stepshim/shim/mechanisms/process"
@@ -82,10 +83,21 @@ func Run(facts Facts) int {
 		return c.report(0)
 	} else {
 		c.nameUnclaimed()
+		c.nameMountPoints()
 		status, exit.Cancelled, leftovers = c.run()
 	}
 	c.exited(exit, leftovers)
 	return c.report(status)
+}
+
+// nameMountPoints tells of what no hand-back can reach, since a mount covers it.
+func (c *call) nameMountPoints() {
+	if c.Layout.Runner.Unfit != nil || c.Layout.Role != "" || c.Brings.InOuterJob || c.Layout.Workspace == "" {
+		return
+	}
+	if points := container.NewMountPointsIn(c.Layout.Workspace); len(points) > 0 && c.isEntrypoint() {
+		c.warnOnce("the engine has probably just made %s in the mounted directory, as root, to mount something there. Cure: remove each on the host, and create it yourself before the next run.", report.Quoted(points))
+	}
 }
 
 func (c *call) nameUnclaimed() {

@@ -12,7 +12,9 @@ type Layout struct {
 	Home string
 	// Workspace is where the job's sources are, or "".
 	Workspace string
-	Runner    container.Candidate
+	// Directories are all that may be handed back.
+	Directories []string
+	Runner      container.Candidate
 	// Loan is what a third user must be able to write. CommandFiles are those of this step.
 	Loan         job.Loan
 	CommandFiles []string

@@ -67,7 +67,9 @@ func (c *call) prepareJob() error {
 		c.Env.Set("USER", c.Account.Name)
 		c.Env.Unset("LOGNAME")
 	}
-	c.Env.Default("USER", c.Account.Name)
+	if !c.Account.Listed { // Bazel needs a name. For any other user it would go stale at the next gosu.
+		c.Env.Default("USER", c.Account.Name)
+	}
 	for _, name := range consumed {
 		c.Env.Unset(settings.Variable(name))
 	}
@@ -76,7 +78,7 @@ func (c *call) prepareJob() error {
 		return nil
 	}
 	if c.job.Dir != nil {
-		c.Env.Set(job.Variable, c.job.Dir.Path)
+		c.job.Mark(&c.Env)
 		c.job.Track(os.Getpid(), parts[c.Mode])
 	}
 	if err := c.prepareHome(); err != nil && c.Job != "" {
@@ -85,6 +87,7 @@ func (c *call) prepareJob() error {
 		c.warnOnce("HOME is not the job's own: %v", err)
 	}
 	c.trustWorkspace()
+	c.reclaimBazelsDirectories()
 	return c.prepareScratch()
 }
 

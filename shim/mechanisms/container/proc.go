@@ -23,3 +23,6 @@ func Started() inode.Time {
 	}
 	return inode.Now().Add(-first.Age())
 }
+
+// EngineInits are the paths at which Docker and Podman mount the init that --init asks for.
+var EngineInits = []string{"/sbin/docker-init", "/dev/init", "/run/podman-init"}

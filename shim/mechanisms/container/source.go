@@ -29,3 +29,18 @@ func MadeByEngine(source string) (top string, born inode.Time) {
 		top, born = path, dir.Born
 	}
 }
+
+// NewMountPointsIn returns the mount points beneath dir whose directory gained or lost an
+// entry since the container started. A mount hides the owner of its point, so that is all
+// that shows of one which the engine has had to make. It is a guess, and fit only for a message.
+func NewMountPointsIn(dir string) (points []string) {
+	for _, m := range Mounts() {
+		if m.Point == dir || !inode.Within(m.Point, dir) {
+			continue
+		}
+		if parent, err := inode.StatPath(filepath.Dir(m.Point)); err == nil && Started() <= parent.Modified {
+			points = append(points, m.Point)
+		}
+	}
+	return points
+}

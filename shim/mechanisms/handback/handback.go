@@ -48,9 +48,8 @@ type Result struct {
 	Changed int64
 	// Stripped holds the files that lost a set-ID bit or a capability.
 	Stripped report.Sample
-	// Left holds the entries of other users that the limits of a tree have passed over,
-	// if it has [Limits.NamesTheRest].
-	Left report.Sample
+	// These hold entries that a tree's [Limits] have passed over, where those ask for it.
+	Left, Older report.Sample
 }
 
 var errDevice = &report.Obstacle{
@@ -77,7 +76,7 @@ func Run(trees []Tree, opts Options, tally *report.Tally) Result {
 	for _, file := range r.links.incomplete {
 		tally.Add(action, file.first.Path, errOutsideName)
 	}
-	return Result{r.changed.Load(), r.stripped, r.left}
+	return Result{r.changed.Load(), r.stripped, r.left, r.older}
 }
 
 type run struct {
@@ -87,9 +86,9 @@ type run struct {
 	changed atomic.Int64
 	stopped atomic.Bool
 
-	mu             sync.Mutex
-	stripped, left report.Sample
-	indexes        []*gitindex.Index
+	mu                    sync.Mutex
+	stripped, left, older report.Sample
+	indexes               []*gitindex.Index
 }
 
 type visitor struct {
@@ -110,12 +109,20 @@ func (v *visitor) wants(at walk.Location, info *inode.Info) (bool, error) {
 		return false, nil
 	}
 	wanted, err := t.includes(info)
-	if isLeft := !wanted && err == nil && info.Owner.UID != t.To.UID; isLeft && t.NamesTheRest {
-		v.mu.Lock()
-		defer v.mu.Unlock()
-		v.left.Add(at.Path)
+	switch {
+	case wanted, err != nil, info.Owner.UID == t.To.UID:
+	case t.NamesOtherUsers:
+		v.addTo(&v.left, at)
+	case t.NamesOlder && info.Owner.UID == 0 && info.Born < t.BornAfter:
+		v.addTo(&v.older, at)
 	}
 	return wanted, err
+}
+
+func (v *visitor) addTo(sample *report.Sample, at walk.Location) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	sample.Add(at.Path)
 }
 
 func (v *visitor) seen() {
@@ -279,8 +286,6 @@ func (v *visitor) strip(e *walk.Entry, f *inode.File) error {
 			return err
 		}
 	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.stripped.Add(e.Location().Path)
+	v.addTo(&v.stripped, e.Location())
 	return nil
 }

@@ -30,8 +30,9 @@ type Limits struct {
 	// DirectoriesOnly changes no file, and lets each directory's owner go on writing there,
 	// through an ACL. DropsThatACL takes it away again, from a directory that goes back to that owner.
 	DirectoriesOnly, DropsThatACL bool
-	// NamesTheRest asks for [Result.Left].
-	NamesTheRest bool
+	// NamesOtherUsers asks for the entries that From leaves to be in [Result.Left], and
+	// NamesOlder for root's entries that BornAfter leaves to be in [Result.Older].
+	NamesOtherUsers, NamesOlder bool
 }
 
 var errNoBirthTime = &report.Obstacle{

@@ -11,10 +11,10 @@ import (
 
 var xdgHomes = []string{"XDG_CACHE_HOME", "XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME"}
 
-// Move points env at the HOME in path, in place of any of the old ones. XDG
+// Point aims env at the HOME in path, in place of any of the old ones. XDG
 // directories beneath an old home move with it. PATH gains the new place of
 // each such directory, where `pip install --user` and its like will write.
-func Move(env *process.Env, path string, old []string) {
+func Point(env *process.Env, path string, old []string) {
 	env.Set("HOME", path)
 	moved := func(value string) (string, bool) {
 		for _, from := range old {

@@ -46,9 +46,9 @@ type seeder struct {
 // Fill makes everything in the directory at path usable from home, and
 // replaces nothing that home has. Small files and the upper directories are
 // copied, so that writes to them stay in the job. The rest is linked: programs,
-// large files, deep or wide directories, mounts, and all that is over the budget.
+// large files, deep or wide directories, checkouts, mounts, and all that is over the budget.
 func (s Seed) Fill(home inode.Dir, path string) error {
-	from, err := inode.OpenPath(path)
+	from, err := openOriginal(path)
 	if err != nil {
 		return nil // no home, or not this user's to read
 	}
@@ -132,7 +132,8 @@ func (s *seeder) affordDir(parent inode.Dir, rel string, info *inode.Info) bool 
 	}
 	defer dir.Close()
 	names, err := dir.Names()
-	if err != nil || len(names) > s.budget {
+	isCheckout := slices.Contains(names, ".git") // Git would take each link in it for a change.
+	if err != nil || len(names) > s.budget || isCheckout {
 		return false
 	}
 	s.budget -= len(names)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -141,6 +142,13 @@ func isText(path string) bool {
 	content, err := inode.ReadFile(path)
 	firstLine, _, _ := strings.Cut(string(content), "\n")
 	return err == nil && !strings.Contains(firstLine, "\x00")
+}
+
+// IsOnPath reports whether env's search path has one of the programs.
+func IsOnPath(env Env, programs ...string) bool {
+	return slices.ContainsFunc(programs, func(name string) bool {
+		return slices.ContainsFunc(candidates(name, env), func(path string) bool { return unix.Access(path, unix.X_OK) == nil })
+	})
 }
 
 func candidates(name string, env Env) []string {

@@ -61,6 +61,7 @@ func (g *gatherer) run() (int, error) {
 	}
 	g.describeForCache()
 	g.Layout, g.Brings.User = g.layout.Layout, g.Account.UID
+	g.Layout.Directories = g.detected()
 	return inside.Run(g.Facts), nil
 }
 
@@ -72,6 +73,7 @@ func (g *gatherer) findLayout() {
 	if onGitHub && !g.startedByRunner() {
 		// It has a job's mounts, as with --volumes-from, but that job is not its own.
 		l.Role, l.Trees, l.Guesses = "", nil, append(l.Trees, l.Guesses...)
+		l.IsBorrowed = true
 		g.Brings.Exclude(github.ContainerHome)
 	}
 	nested := g.Outer != "" && g.Mode != settings.Finish

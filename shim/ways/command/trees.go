@@ -86,8 +86,9 @@ func (g *gatherer) addDetected(paths []string, origin job.Origin) {
 	for _, path := range paths {
 		// A working directory can be anything, and a variable can lead through a job's link.
 		if resolved, err := g.resolve(path); err == nil && !settings.IsSystemDir(resolved) {
+			isMainGuess := origin == job.Guessed && path == g.layout.Workspace && !g.layout.IsBorrowed && g.Job == ""
 			seenAsRoot := container.CheckOwner(runner.Owner) != nil
-			g.Brings.AddTree(resolved, job.Tree{Origin: origin, To: runner.Owner, Chosen: g.Owner != nil, Mapped: seenAsRoot})
+			g.Brings.AddTree(resolved, job.Tree{Origin: origin, To: runner.Owner, Chosen: g.Owner != nil, Mapped: seenAsRoot, NamesOlder: isMainGuess})
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
@@ -70,7 +71,7 @@ func (d *document) mapMounts(binds []bind, runner inode.Owner) {
 // wrapProcess puts the shim before a process. at is its place in the document.
 func (d *document) wrapProcess(at string, p *specs.Process, c job.Member, mode ...string) {
 	args := p.Args
-	if slices.Contains(engineInits, args[0]) && len(args) > 2 && args[1] == "--" { // the shim does their work
+	if slices.Contains(container.EngineInits, args[0]) && len(args) > 2 && args[1] == "--" { // the shim does their work
 		args = args[2:]
 	}
 	d.set(at+"args", slices.Concat([]string{settings.MountedShim}, mode, []string{"--ended-by", string(settings.ByHost), "--"}, args))
@@ -81,11 +82,8 @@ func (d *document) wrapProcess(at string, p *specs.Process, c job.Member, mode .
 	}
 }
 
-var (
-	engineInits = []string{"/sbin/docker-init", "/dev/init", "/run/podman-init"}
-	// These work only as PID 1, and reap.
-	systemInits = []string{"init", "systemd"}
-)
+// These work only as PID 1, and reap.
+var systemInits = []string{"init", "systemd"}
 
 func (r *handler) rewrite(doc *document, s *survey, c job.Member) {
 	if c.Disabled {
@@ -106,7 +104,7 @@ func (r *handler) rewrite(doc *document, s *survey, c job.Member) {
 	if c.Cached {
 		doc.addMount(r.config.Cache, settings.MountedCache, "rw")
 	}
-	if first := s.spec.Process.Args[0]; !slices.Contains(systemInits, filepath.Base(first)) || slices.Contains(engineInits, first) {
+	if first := s.spec.Process.Args[0]; !slices.Contains(systemInits, filepath.Base(first)) || slices.Contains(container.EngineInits, first) {
 		doc.wrapProcess("process.", s.spec.Process, c)
 	}
 }
