@@ -7,7 +7,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"stepshim/shim/mechanisms/joblog"
 	"stepshim/shim/mechanisms/report"
 )
 
@@ -93,8 +92,8 @@ func (j *Job) writeFirstLine(facts Facts) error {
 		j.removeDirectory()
 		return err
 	}
-	if j.store.Log.Path != "" {
-		joblog.Reserve(j.store.Log.Path)
+	if j.store.isLogged() {
+		j.store.logger.reserve(j.store.Log)
 	}
 	if facts.Hooked { // The record must outlast a power cut, and so must the loss of the proof.
 		_, _ = unix.Fsync(j.file.FD), unix.Fsync(j.store.FD) // Some filesystems cannot.

@@ -118,7 +118,9 @@ func (j *Job) end(exit Exit) (err error) {
 		j.wakeWatcher()
 		return err
 	}
-	j.writeLog(did, time.Since(began))
+	if j.store.isLogged() {
+		j.store.logger.write(j, did, time.Since(began))
+	}
 	j.removeDirectory()
 	j.wakeWatcher()
 	return nil

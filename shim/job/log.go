@@ -27,10 +27,22 @@ const (
 	ByOperator Finisher = "operator"
 )
 
-// writeLog gives the job its line, with what its End did.
-func (j *Job) writeLog(did *Outcome, took time.Duration) {
+// A logger writes the operator's log, which only a store on the host has.
+type logger interface {
+	reserve(Log)
+	write(j *Job, did *Outcome, took time.Duration)
+}
+
+type fileLogger struct{}
+
+func (s *Store) isLogged() bool { return s.logger != nil && s.Log.Path != "" }
+
+func (fileLogger) reserve(log Log) { joblog.Reserve(log.Path) }
+
+// write gives the job its line, with what its End did.
+func (fileLogger) write(j *Job, did *Outcome, took time.Duration) {
 	r, log := &j.r, j.store.Log
-	if log.Path == "" || r.Base == "" {
+	if r.Base == "" {
 		return
 	}
 	j.conclude()

@@ -30,11 +30,14 @@ type Store struct {
 	// These are nil inside a container, which can see no other.
 	engine Engine
 	keeper func(j *Job, ending bool) (keeper, error)
+	logger logger
 }
 
 // Use gives the store an engine, whose containers then count. A program that never calls
-// it, as the shim does not, links none of the code that deals with them.
-func (s *Store) Use(engine Engine) { s.engine, s.keeper = engine, (*Job).askEngine }
+// it, as the shim does not, links none of the code that deals with them or writes the log.
+func (s *Store) Use(engine Engine) {
+	s.engine, s.keeper, s.logger = engine, (*Job).askEngine, fileLogger{}
+}
 
 // Engine returns the engine that the store uses.
 func (s *Store) Engine() Engine { return s.engine }
