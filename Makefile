@@ -22,7 +22,7 @@ build:
 
 # On your own Docker engine. BAZEL_VERSION=7.7.1 bakes that release in.
 images:
-	docker build -t stepshim .
+	docker build -t stepshim --build-arg VERSION=$(shell git describe --tags --always --dirty) .
 	docker build -t stepshim-base images/base
 	docker build -t stepshim-bazelisk images/bazelisk
 	docker build -t stepshim-bazel --build-arg BAZEL_VERSION=$(BAZEL_VERSION) images/bazel
