@@ -55,6 +55,9 @@ func (j *Job) finalCleanup() Cleanup {
 	c := j.newCleanup()
 	c.Trees = j.treesToHandBack(func(Tree) bool { return true })
 	c.Home, c.EmptyHome, c.HostHome = j.r.Home, true, j.r.HostHome
+	if j.r.Life == WhileContainersRun { // The engine waits only so long for this End.
+		c.HomeBefore = j.r.Stopped
+	}
 	switch {
 	case j.r.PerJob.Temp == "", j.r.Leader.Runs(), j.r.Namespace != "": // Steps or hooks may follow, and so does the runner's wipe.
 	case j.r.Hooked: // The next job writes nowhere else until its hook has waited for this End.
@@ -62,6 +65,9 @@ func (j *Job) finalCleanup() Cleanup {
 	default: // The next job may have begun, and would take for its own what is handed back now.
 		c.Sweep = j.r.PerJob.sweepBefore(Start{AsOthers: cmp.Or(j.r.Stopped, j.r.Began)})
 		c.Sweep.Skip = j.r.PerJob.RunnersOwn
+		if j.store.LatestStart != nil {
+			c.Sweep.Before.AsRunner = j.store.LatestStart(j.r.Base)
+		}
 	}
 	return c
 }
