@@ -8,7 +8,7 @@ AS_ROOT = -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACH
 SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -InE '^.!.*[/ ](ba|da)?sh( |$$)' | awk -F: '$$2 == 1 { print $$1 }'))
 
 # What needs a program that only conda-forge supplies: Bazel, the language toolchains, act and GoReleaser.
-CONDA_PACKAGES = stepshim/test/bazel stepshim/test/compare
+CONDA_PACKAGES = stepshim/test/bazel stepshim/test/compare stepshim/test/entrypoint
 CONDA_TESTS = '^Test(Act|Release)$$'
 # These start first, so that none of them runs on alone at the end.
 SLOWEST = stepshim/test/github stepshim/test/job stepshim/test/runtime
@@ -50,7 +50,7 @@ test-docker-26: build
 
 test-compare: build
 	@test/setup.sh conda
-	@$(GO_TEST) $(ARGS) ./test/compare
+	@$(GO_TEST) $(ARGS) ./test/compare ./test/entrypoint
 
 test-hosts: release
 	@test/setup.sh hosts

@@ -199,6 +199,7 @@ setup_conda() {
 	setup_test
 	setup_bazel
 	setup_release
+	debian_packages gosu
 	product act conda_prefix act=0.2.87
 	product toolchains conda_prefix python=3.12 pip maven=3.9 openjdk=17 rust make zstd nodejs=20
 	product compose-5 conda_prefix docker-compose=5.5.1
