@@ -1,0 +1,39 @@
+package job_test
+
+import (
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"stepshim/test/lab"
+)
+
+// documentedLines returns the first block of a page that adds the shim to an image.
+func documentedLines(r *rig, page string) string {
+	text, err := os.ReadFile(lab.Source(r, page))
+	r.check(err)
+	lines := regexp.MustCompile("(?m)^COPY --from=stepshim [^`]*").Find(text)
+	if lines == nil {
+		r.Fatalf("%s has no lines for a Dockerfile", page)
+	}
+	shim := r.e.Derive("scratch", "", lab.File{Path: "/stepshim", From: lab.Shim(r)})
+	return strings.Replace(string(lines), "--from=stepshim", "--from="+shim, 1)
+}
+
+func TestDocumentedLinesWorkOverAnImageWithACommand(t *testing.T) {
+	r := newRig(t, lab.Debian)
+	base := r.e.Derive(r.e.Image(lab.Debian), `CMD ["bash"]`)
+	for _, page := range []string{"README.md", "docs/recipes.md"} {
+		lines := documentedLines(r, page)
+		r.image = r.e.Derive(base, lines)
+		cmd := r.e.Command(append([]string{"run", "--rm", "-i"}, r.argv("", "", "")...)...)
+		cmd.Stdin = strings.NewReader("rm -rf out; " + litter + "echo $0 ~")
+		r.prints(lab.Run(t, cmd), "bash "+rootsJobHome)
+		r.handedBack(r.ws)
+
+		withoutCommand, _, _ := strings.Cut(lines, "\nCMD")
+		r.image = r.e.Derive(base, withoutCommand)
+		r.says(r.run("", "", ""), 125, "no command to run", "CMD")
+	}
+}
