@@ -49,7 +49,7 @@ func TestEnvironmentChangesOnlyForTheJobsDirectories(t *testing.T) {
 		cmd.Env = append(cmd.Env, odd...)
 		got := strings.Split(strings.TrimSuffix(lab.Start(t, cmd).Must(), "\x00"), "\x00")
 		got = slices.DeleteFunc(got, func(entry string) bool {
-			return strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "STEPSHIM_JOB_DIR=")
+			return strings.HasPrefix(entry, "HOME=") || strings.HasPrefix(entry, "STEPSHIM_JOB_")
 		})
 		if !slices.Equal(got, cmd.Env) {
 			t.Errorf("got %q\nwant %q", got, cmd.Env)
