@@ -1,0 +1,47 @@
+package bazel_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"stepshim/test/bazellab"
+	"stepshim/test/lab"
+)
+
+// Bazel refuses directories of another user's, and the hand-back has made these the runner's.
+func TestSecondBuildIsWarmWhereverTheOutputsLie(t *testing.T) {
+	for _, flag := range []string{"--output_user_root=/src/.bazel", "--output_base=/src/.bazel"} {
+		t.Run(strings.Split(flag, "=")[0], func(t *testing.T) {
+			workspace, cache := project(t, small), lab.Dir(t, lab.UID)
+			build := "bazel " + flag + " build //:d0 && " + bazellab.ShowOutput
+			succeeds(t, startJob(t, workspace, cache, build).Wait(), small.Want())
+			handedBack(t, workspace)
+
+			control := startJob(t, workspace, cache, build, "-e", "STEPSHIM_DISABLE=1").Wait()
+			if control.Status == 0 || !strings.Contains(control.Stderr, "FATAL") {
+				t.Fatalf("want Bazel alone to refuse the runner's directories, got %v", control)
+			}
+
+			second := startJob(t, workspace, cache, build).Wait()
+			succeeds(t, second, small.Want(), "1 process: 1 internal")
+			lacks(t, second, "Extracting Bazel", "stepshim:")
+			handedBack(t, workspace)
+		})
+	}
+}
+
+// The link bazel-bin leads into HOME, which goes with the job.
+func TestOutputsAreCopiedOutInTheSameJob(t *testing.T) {
+	workspace, cache := project(t, small), lab.Dir(t, lab.UID)
+	succeeds(t, startJob(t, workspace, cache, "bazel build //:d0 && mkdir -p dist && cp -RL bazel-bin/d0.txt dist/").Wait())
+	handedBack(t, workspace)
+	if _, err := os.Stat(workspace + "/bazel-bin/d0.txt"); err == nil {
+		t.Error("bazel-bin still leads somewhere on the host")
+	}
+	output, err := os.ReadFile(workspace + "/dist/d0.txt")
+	must(t, err)
+	if !strings.HasPrefix(string(output), small.Want()) {
+		t.Errorf("the copy holds %q, want %s", output, small.Want())
+	}
+}
