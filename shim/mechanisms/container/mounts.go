@@ -30,7 +30,7 @@ func currentMounts() (mounts []Mount) {
 		if f := strings.Fields(own); len(f) > 5 {
 			id, _ := strconv.ParseUint(f[0], 10, 64)
 			filesystem, _, _ := strings.Cut(ofFilesystem, " ")
-			mounts = append(mounts, Mount{id, f[2], unescaper.Replace(f[3]), unescaper.Replace(f[4]), strings.Split(f[5], ","), filesystem})
+			mounts = append(mounts, Mount{id, f[2], unescape(f[3]), unescape(f[4]), strings.Split(f[5], ","), filesystem})
 		}
 	}
 	return mounts
@@ -56,6 +56,14 @@ var (
 	escaper   = strings.NewReplacer(`\`, `\134`, " ", `\040`, "\t", `\011`, "\n", `\012`)
 	unescaper = strings.NewReplacer(`\134`, `\`, `\040`, " ", `\011`, "\t", `\012`, "\n")
 )
+
+// unescape spares most steps the cost of building the replacer's tables.
+func unescape(path string) string {
+	if !strings.Contains(path, `\`) {
+		return path
+	}
+	return unescaper.Replace(path)
+}
 
 // ResolverNear returns a function that frees a path of links, for paths that somebody
 // else chose. It does not enter a network or FUSE mount unless that holds near, since
