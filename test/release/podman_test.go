@@ -41,8 +41,9 @@ func (p podman) start(args ...string) *lab.Proc {
 	return lab.Start(p, cmd)
 }
 
+// run names the workspace as an output, since a guess would leave the entries of a third user.
 func (p podman) run(workspace, flags string, command ...string) *lab.Proc {
-	return p.start(slices.Concat(strings.Fields("run --pull=never --network none -v "+workspace+":/src -w /src "+flags), []string{"job"}, command)...)
+	return p.start(slices.Concat(strings.Fields("run --pull=never --network none -e STEPSHIM_OUTPUT=/src -v "+workspace+":/src -w /src "+flags), []string{"job"}, command)...)
 }
 
 // Root is already the runner here. What it cannot delete belongs to a subordinate ID.
@@ -66,8 +67,8 @@ func TestRootlessPodman(t *testing.T) {
 
 	test("a whole job", func(t *testing.T, p podman, workspace string) {
 		// The host's number for the runner must not send files to a subordinate ID (submariner-io/shipyard#710).
-		r := p.run(workspace, "--rm --umask 0", "stepshim", "--owner", "1001:1001", "--", "sh", "-ec", subordinateLitter+`umask; stat -c %a ~; grep -c ":$HOME:" /etc/passwd; exit 3`).Wait()
-		if r.Status != 3 || r.Stdout != "0022\n700\n1\n" || strings.Contains(r.Stderr, "stepshim") || !wiped(t, workspace) {
+		r := p.run(workspace, "--rm --umask 0", "stepshim", "--owner", "1001:1001", "--", "sh", "-ec", subordinateLitter+`umask; stat -c %a ~; test "$(readlink /root)" = ~; exit 3`).Wait()
+		if r.Status != 3 || r.Stdout != "0022\n700\n" || strings.Contains(r.Stderr, "stepshim") || !wiped(t, workspace) {
 			t.Errorf("%v; left %q", r, lab.List(t, workspace))
 		}
 	})
