@@ -45,3 +45,13 @@ func TestOutputsAreCopiedOutInTheSameJob(t *testing.T) {
 		t.Errorf("the copy holds %q, want %s", output, small.Want())
 	}
 }
+
+func TestHomeThatStaysInPlaceHasTheCache(t *testing.T) {
+	e, cache := lab.Default(t), lab.Dir(t, lab.UID)
+	image := e.Derive(images(t).Stepshim, "RUN useradd --create-home --uid 1001 ci\nUSER ci")
+	job := func(script string) lab.Result {
+		return e.Docker("run", "--rm", "--network", "none", "-v", cache+":/cache", image, "sh", "-ec", script)
+	}
+	succeeds(t, job("echo $HOME; echo result >~/.cache/bazel-disk/action"), "/home/ci")
+	succeeds(t, job("cat ~/.cache/bazel-disk/action"), "result")
+}

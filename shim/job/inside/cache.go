@@ -56,7 +56,7 @@ func (c *call) useCache() error {
 // shareBazel needs a HOME that goes with the job: one of ours, or the container's own.
 func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
 	home := c.home
-	if home == nil && c.FromHost() && c.Home == "" {
+	if home == nil && c.Home == "" && (c.FromHost() || c.Outer == "" && c.isEntrypoint()) {
 		if dir, err := inode.OpenPath(c.Env.Get("HOME")); err == nil && container.Owns(dir.File) {
 			home = &dir
 		}
