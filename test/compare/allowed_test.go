@@ -34,20 +34,15 @@ var allowed = []allowance{
 	// Docker has it do that at every stop, and does not say whether a start will follow. The cure is an open job.
 	{ways: []string{runtime}, jobs: []string{"containers-share-a-private-directory", "docker-restart"}},
 	// PID 1 of a job container is the shim, and steps are told the job's directory.
-	{ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_DIR=)`)},
-	// USER is set if it was not, since Bazel does not start without it.
-	{ways: withShim, lines: matching(`^USER=root$`)},
+	{ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_(DIR|BEGAN)=)`)},
 	// Where nothing lends the workspace to a third user, a warning says why its writes would fail.
 	{ways: []string{runtime, mapped, entrypoint}, lines: matching(`stepshim: (warning: )?the command runs as UID \d+ and cannot write `)},
 	// Git trusts the workspace.
 	{ways: withShim, lines: matching(`^GIT_CONFIG_(COUNT=|KEY_\d+=safe.directory$|VALUE_\d+=/(__w|src|github/workspace))`)},
 	// GitHub's HOME belongs to the step's user, so pip stops complaining, and no third user can read it.
 	{ways: onGitHub, lines: matching(`^(another user reads in HOME: |WARNING: The directory '/github/home/.cache/pip' .* not owned)`)},
-	// An image's own shim moves HOME beneath /var/tmp, and the passwd entry follows. What a step then writes
-	// to /root is not in it, and the deep directories of the image's home are links there. The cure is --home keep.
-	{ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{
-		"ssh-config-in-root", "maven-settings-in-root", "home-set-by-the-workflow", "archive-of-the-images-cargo-cache", "rm-of-home-and-temp",
-	}},
+	// An image's own shim moves HOME beneath /var/tmp, where a job can delete it. The cure is --home keep.
+	{ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{"rm-of-home-and-temp"}},
 	// With --map-root, the runner's user and group are root's to a container that starts as root.
 	// The cure is to leave the option out.
 	{ways: []string{mapped}, undo: undoMapping, jobs: []string{"step-drops-to-the-runners-user", "entrypoint-drops-to-the-hosts-user"}},
