@@ -18,7 +18,7 @@ func TestVariablesThatNameNoMountLeaveTheGuess(t *testing.T) {
 	} {
 		r.ws = lab.Dir(t, lab.UID)
 		lab.WriteFile(t, 0, r.ws+"/older", "", 0o644)
-		r.quiet(r.run(strings.ReplaceAll(flags, "HOSTPATH", r.ws), "stepshim --", litter+`cd "${RUNNER_TEMP:-.}"; touch file`))
+		r.says(r.run(strings.ReplaceAll(flags, "HOSTPATH", r.ws), "stepshim --", litter+`cd "${RUNNER_TEMP:-.}"; touch file`), 0, "/src/older")
 		// In a guessed tree, what the job did not make stays as it is.
 		if left := lab.NotHandedBack(t, r.ws, lab.UID); len(left) != 1 || !strings.HasPrefix(left[0], "older ") {
 			t.Errorf("with %s: want only the older file to stay root's, got %q", flags, left)

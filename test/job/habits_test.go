@@ -66,5 +66,5 @@ func TestGitWorksInCheckoutsThatAnEarlierJobLeft(t *testing.T) {
 func TestImageHomeWithManyFilesIsCopiedWithinTheBudget(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.extend("RUN cd /root && seq 21500 | xargs touch && echo baked | tee .rc >9999")
-	r.prints(r.run("", "stepshim --", `find ~ -type f | wc -l; cat ~/9999; test ! -L ~/.rc`), "256 baked")
+	r.prints(r.run("", "stepshim exec --", `find ~ -type f | wc -l; cat ~/9999; test ! -L ~/.rc`), "256 baked")
 }

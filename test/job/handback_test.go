@@ -31,7 +31,7 @@ func TestGuessReachesTheWholeMount(t *testing.T) {
 func TestGuessedTreeKeepsWhatTheJobDidNotMake(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	lab.WriteFile(t, 0, r.ws+"/database/rows", "", 0o600)
-	r.prints(r.run("", "stepshim --", "touch new; echo row >>database/rows"), "")
+	r.says(r.run("", "stepshim --", "touch new; echo row >>database/rows"), 0, "/src/database", "older")
 	r.prints(r.host(0, r.ws, "stat -c %u new database database/rows"), "1001 0 0")
 	r.quiet(r.run("", "stepshim --output . -- true", ""))
 	r.handedBack(r.ws)
@@ -49,7 +49,7 @@ func TestJobThatChownsAGuessedWorkspace(t *testing.T) {
 	b := r.box("-e STEPSHIM_ENDED_BY=finish")
 	r.quiet(b.exec("stepshim exec --", "chown 0 .; touch a"))
 	r.quiet(b.exec("stepshim exec --", "touch b"))
-	r.quiet(b.exec("stepshim finish", ""))
+	r.says(b.exec("stepshim finish", ""), 0, `"/src"`, "older")
 	r.prints(r.host(0, r.ws, "stat -c %u a b"), "1001 1001")
 }
 

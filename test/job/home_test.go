@@ -58,7 +58,8 @@ func TestWhatTheUserMountedAtHomeIsKept(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	mounted := lab.Dir(t, lab.UID)
 	lab.WriteFile(t, lab.UID, mounted+"/old", "old\n", 0o644)
-	r.prints(r.run("-v "+mounted+":/root/.m2", "stepshim --", "cat ~/.m2/old; touch ~/.m2/a; test ~ != /root"), "old")
+	r.prints(r.run("-v "+mounted+":/root/.m2", "stepshim --", "cat ~/.m2/old; touch ~/.m2/a; echo ~"), "old /root")
+	r.prints(r.run("-v "+mounted+":/root/.m2", "stepshim exec --", "ls ~/.m2/; test ~ != /root"), "a old")
 	r.prints(r.run("-v "+mounted+":/root", "stepshim --", "echo ~; touch ~/b"), "/root")
 	r.holds(mounted, "a", "b", "old")
 	r.prints(r.host(0, mounted, "stat -c '%a %u' ."), "755 1001")
@@ -115,7 +116,7 @@ func TestUserVariable(t *testing.T) {
 func TestEnvironmentIsOtherwiseUnchanged(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	b := r.box("-w / -e A=b=c -e EMPTY=")
-	const script = `env | grep -vE '^(HOME|USER|STEPSHIM_JOB_DIR)=' | sort`
+	const script = `env | grep -vE '^(HOME|STEPSHIM_JOB_DIR|STEPSHIM_JOB_BEGAN)=' | sort`
 	if bare, got := r.quiet(b.exec("", script)), r.quiet(b.exec("stepshim --", script)); got != bare {
 		t.Errorf("the environment is\n%s\nwant\n%s", got, bare)
 	}

@@ -22,11 +22,25 @@ func goImage(r *rig) string {
 	return r.e.Derive("lab-goroot", "COPY --from="+r.e.Image(lab.Busybox)+" / /\nENV PATH=/go/bin:/bin GOPROXY=file:///go GOSUMDB=off")
 }
 
+// cloneOfTheSources makes a repository of the working tree, which may itself be none.
+func cloneOfTheSources(r *rig) (dir, commit string) {
+	dir = lab.Dir(r, 0)
+	r.quiet(r.host(0, lab.Source(r, "."), "cp -R .dockerignore Dockerfile go.mod go.sum cmd shim "+dir))
+	return dir, r.quiet(r.host(0, dir, `git init -q --initial-branch main; git add .
+		git -c user.name=ci -c user.email=ci@example.com commit -qm first; git rev-parse --short=12 HEAD`))
+}
+
 func TestRootDockerfile(t *testing.T) {
 	r := newRig(t, lab.Busybox)
-	r.e.Must("build", "--network", "none", "--force-rm", "--build-arg", "GO_IMAGE="+goImage(r), "--tag", "stepshim", lab.Source(t, "."))
-	// The build does not see the repository, and so knows no commit.
-	r.prints(r.e.Docker("run", "--rm", "--network", "none", "stepshim", "--version"), "stepshim version devel")
+	clone, commit := cloneOfTheSources(r)
+	r.e.Must("build", "--network", "none", "--force-rm", "--build-arg", "GO_IMAGE="+goImage(r), "--tag", "stepshim", clone)
+	r.prints(r.e.Docker("run", "--rm", "--network", "none", "stepshim", "--version"), "stepshim version "+commit)
+	// A pod with runAsNonRoot needs a number, and its init container copies the shim to an emptyDir.
+	r.prints(r.e.Docker("inspect", "--format", "{{.Config.User}}", "stepshim"), "65534:65534")
+	emptyDir := lab.Dir(t, 0)
+	r.check(os.Chmod(emptyDir, 0o777))
+	r.quiet(r.e.Docker("run", "--rm", "--network", "none", "-v", emptyDir+":/bin", "stepshim", "copy", "/bin"))
+	r.holds(emptyDir, "stepshim")
 	r.prints(r.e.Docker("inspect", "--format", "{{len .RootFS.Layers}} {{lt .Size 3500001}}", "stepshim"), "1 true")
 }
 

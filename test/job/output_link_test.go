@@ -31,7 +31,7 @@ func TestOutputThroughAnEarlierJobsLinkIsRefused(t *testing.T) {
 	workspaceUnchanged()
 
 	// The control: by its own name, the target is handed back.
-	r.quiet(b.exec("stepshim --output /data -- true", ""))
+	r.says(b.exec("stepshim --output /data -- true", ""), 0, "/src/kept", "older")
 	r.handedBack(target)
 }
 

@@ -19,7 +19,7 @@ func TestNonRootShim(t *testing.T) {
 func TestReadOnlyRoot(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.fails(r.run("--read-only", "", "touch ~/file"), "Read-only")
-	r.quiet(r.run("--read-only", "stepshim --", litter+"touch ~/file"))
+	r.says(r.run("--read-only", "stepshim --", litter+"touch ~/file"), 0, "/dev/shm")
 	r.handedBack(r.ws)
 	r.prints(r.run("--read-only --tmpfs /tmp", "stepshim --", "echo ~ | cut -d/ -f2"), "tmp")
 	r.says(r.run("--read-only --ipc none", "stepshim --", "touch file"), 0, "tmpfs", "--home")
@@ -32,7 +32,7 @@ func TestImageWithNothingButTheShim(t *testing.T) {
 	r.prints(r.run("", "stepshim -- /busybox", "echo $USER; : >~/file; : >file"), "root")
 	r.handedBack(r.ws)
 	r.prints(r.run("", "stepshim --user owner -- /busybox", ": >~/file; /busybox whoami"), "user1001")
-	r.quiet(r.run("-u 1001", "stepshim -- /busybox", ": >~/file"))
+	r.says(r.run("-u 1001", "stepshim -- /busybox", ": >~/file"), 0, "/dev/shm")
 	r.says(r.run("", "stepshim -- sh", ""), 127, "sh")
 	r.says(r.run("", "stepshim -- /src/file", ""), 126, "/src/file")
 }
@@ -40,6 +40,7 @@ func TestImageWithNothingButTheShim(t *testing.T) {
 func TestMissingCapabilities(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.says(r.run("--cap-drop CHOWN", "stepshim --", "touch 1 2 3 4 5 6 7 8"), 0, "8 entries", `"/src/`, "CAP_CHOWN")
+	r.ws = lab.Dir(t, lab.UID) // Later jobs would name those entries too.
 	r.says(r.run("--cap-drop SETUID", "stepshim --user owner -- true", ""), 125, "CAP_SETUID")
 	r.says(r.run("--cap-drop CHOWN", "stepshim --user owner -- true", ""), 0, "CAP_CHOWN")
 }

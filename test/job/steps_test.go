@@ -97,7 +97,7 @@ func TestStepsJoinTheEntrypointsJob(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	b := r.readyBox("", "stepshim --", "touch ~/first; echo ready; exec sleep 1d")
 	r.prints(b.exec("stepshim exec --", "ls ~"), "first")
-	r.prints(b.exec("", "ls ~"), "first") // Docker takes HOME from the passwd entry.
+	r.prints(b.exec("", "ls ~"), "first") // Docker's HOME leads there.
 	r.prints(b.exec("stepshim --", "ls -A ~"), "")
 	r.prints(b.exec("stepshim exec --", "ls ~; "+sleepers), "first 1d")
 }

@@ -30,7 +30,7 @@ func TestGitLab(t *testing.T) {
 	r.quiet(r.host(0, r.ws, gitLabClone))
 	stage := gitLabJob(r, "1")
 	home := r.quiet(stage(litter + "touch ~/token; echo ~"))
-	r.prints(stage("git status -s -uno; echo ~; "+passwdHome+"ls ~"), home+" "+home+" token") // after_script
+	r.prints(stage("git status -s -uno; echo ~; realpath /root; ls ~"), home+" "+home+" token") // after_script
 	r.prints(gitLabJob(r, "2")("echo ~; ls ~"), home)
 }
 
@@ -38,14 +38,14 @@ func TestBuildkite(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	plugin := func(image string, flags ...string) lab.Result {
 		return r.e.Docker(slices.Concat([]string{"run", "-t", "--rm", "--init", "--network", "none", "--volume", r.ws + ":/workdir", "--workdir", "/workdir"},
-			flags, []string{image, "/bin/sh", "-e", "-c", "test -t 1; " + litter + "echo ~; " + passwdHome})...)
+			flags, []string{image, "/bin/sh", "-e", "-c", "test -t 1; " + litter + whereIsHome})...)
 	}
 	r.prints(plugin(r.image), "/root /root")
 	r.littered(r.ws)
 	// Only a system that names its workspace gets an earlier job's litter handed back too.
 	got := strings.Fields(r.quiet(plugin(r.entrypointImage(), "--env", "BUILDKITE_JOB_ID=1")))
 	if len(got) != 2 || got[0] == "/root" || got[0] != got[1] {
-		t.Errorf("HOME and the passwd home are %q, want the job's own twice", got)
+		t.Errorf("HOME and the target of /root are %q, want the job's own twice", got)
 	}
 	r.handedBack(r.ws)
 	r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
@@ -79,10 +79,10 @@ func TestAsTheEnginesInit(t *testing.T) {
 	t.Parallel()
 	e := lab.NewEngine(t, lab.EngineOptions{DaemonJSON: `{"init-path": "` + lab.Shim(t) + `"}`})
 	r := &rig{t, e, e.Image(lab.Busybox), lab.Dir(t, lab.UID)}
-	r.prints(r.run("--init", "", litter+"test ~ != /root; /proc/1/exe --version | cut -d' ' -f1"), "stepshim")
+	r.prints(r.run("--init", "", litter+"test ~ = /root; /proc/1/exe --version | cut -d' ' -f1"), "stepshim")
 	r.handedBack(r.ws)
 
-	// With the shim in the image too, there is still one HOME and one clean-up.
+	// With the shim in the image too, there is still one clean-up.
 	r.image = e.WithShim(r.image)
-	r.says(r.run("--init", "stepshim --", "mknod null c 1 3; test ~ = /var/tmp/.stepshim-0/job/home"), 0, "1 entry")
+	r.says(r.run("--init", "stepshim --", "mknod null c 1 3; test ~ = /root"), 0, "1 entry")
 }
