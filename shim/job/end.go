@@ -119,7 +119,9 @@ func (j *Job) end(exit Exit) (err error) {
 		j.wakeWatcher()
 		return err
 	}
-	j.writeLog(did, time.Since(began))
+	if j.store.isLogged() {
+		j.store.logger.write(j, did, time.Since(began))
+	}
 	j.removeDirectory()
 	j.wakeWatcher()
 	return nil
@@ -139,7 +141,7 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 		err = j.leaveClean()
 	}
 	if err == nil {
-		j.restorePasswd()
+		j.restoreHomes()
 		j.removeSecrets(nil)
 	}
 	return err

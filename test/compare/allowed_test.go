@@ -28,13 +28,11 @@ var (
 var allowed = []allowance{
 	// These follow from the shim, which is an init and sets the umask.
 	{row: "The umask is 0022", ways: withShim, lines: matching(`^umask: 00(00|22)$`), undo: undoUmask},
-	{row: "PID 1 is the shim", ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_DIR=|USER=root$)`)},
+	{row: "PID 1 is the shim", ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_(DIR|BEGAN)=)`)},
 
 	// These follow from a HOME for each job. Where it is the step's user's, pip stops complaining.
 	{row: "HOME is the job's alone", ways: onGitHub, lines: matching(`^(another user reads in HOME: |WARNING: The directory '/github/home/.cache/pip' .* not owned)`)},
-	{row: "HOME [moves]", ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{
-		"ssh-config-in-root", "maven-settings-in-root", "home-set-by-the-workflow", "archive-of-the-images-cargo-cache", "rm-of-home-and-temp",
-	}},
+	{row: "HOME [moves]", ways: []string{entrypoint}, lines: matching(`^HOME=/`), jobs: []string{"rm-of-home-and-temp"}},
 
 	// These follow from the hand-back.
 	{row: "When the job ends, its files belong to the runner", lines: matching(`^stepshim: took set-ID bits `), undo: undoHandBack},
