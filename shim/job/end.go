@@ -135,7 +135,7 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 		return nil
 	case exit.InOuterJob, exit.OthersRun, j.r.InOuterJob:
 		err = j.handBackNamed()
-	case j.r.HostStepsFollow:
+	case j.r.HostStepsFollow && j.latestStart() <= j.r.Began: // Otherwise the action has outlived its job.
 		err = j.handBackAfterAction(j.r.start())
 	default:
 		err = j.leaveClean()
@@ -145,6 +145,14 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 		j.removeSecrets(nil)
 	}
 	return err
+}
+
+// latestStart returns when the runner began its latest job in this one's base, or 0 if that is not known.
+func (j *Job) latestStart() inode.Time {
+	if j.store.LatestStart == nil {
+		return 0
+	}
+	return j.store.LatestStart(j.r.Base)
 }
 
 // leaveClean is the End of a whole job.

@@ -63,11 +63,8 @@ func (j *Job) finalCleanup() Cleanup {
 	case j.r.Hooked: // The next job writes nowhere else until its hook has waited for this End.
 		c.Sweep = &Sweep{Skip: j.r.PerJob.RunnersOwn}
 	default: // The next job may have begun, and would take for its own what is handed back now.
-		c.Sweep = j.r.PerJob.sweepBefore(Start{AsOthers: cmp.Or(j.r.Stopped, j.r.Began)})
+		c.Sweep = j.r.PerJob.sweepBefore(Start{AsRunner: j.latestStart(), AsOthers: cmp.Or(j.r.Stopped, j.r.Began)})
 		c.Sweep.Skip = j.r.PerJob.RunnersOwn
-		if j.store.LatestStart != nil {
-			c.Sweep.Before.AsRunner = j.store.LatestStart(j.r.Base)
-		}
 	}
 	return c
 }
