@@ -115,8 +115,20 @@ func TestWatcherEndsTheJobOfAKilledRun(t *testing.T) {
 	u := newUser(t)
 	u.killedJob()
 	lab.AwaitMentions(t, u.home)
-	u.equal("the container", u.e.State(u.name), "exited")
+	u.equal("the container", u.e.State(u.name), lab.Gone)
 	u.wantHandedBack()
+}
+
+// The kill races whatever stepshimctl does after the command's start, so it is tried many times.
+func TestRunKilledAtOnceLeavesNoCommand(t *testing.T) {
+	u := newUser(t)
+	for range 20 {
+		job := u.start("echo ready; exec sleep 1d")
+		job.WaitLine("ready")
+		job.Signal(syscall.SIGKILL)
+		job.AwaitExit()
+		lab.AwaitMentions(t, u.home)
+	}
 }
 
 func TestNextJobWaitsForTheEndOfAKilledRun(t *testing.T) {
@@ -128,7 +140,7 @@ func TestNextJobWaitsForTheEndOfAKilledRun(t *testing.T) {
 			u := newUser(t)
 			u.killedJob()
 			u.exits(u.sh(next), 0)
-			u.equal("the container", u.e.State(u.name), "exited")
+			u.equal("the container", u.e.State(u.name), lab.Gone)
 		})
 	}
 }
@@ -150,6 +162,17 @@ func TestRunHonoursExclude(t *testing.T) {
 	u.env = append(u.env, "STEPSHIM_EXCLUDE=rootfs:"+u.dir+"/cache")
 	u.start(`docker run --rm --network none -v "$DIR:/src" -w /src "$IMAGE" mkdir -p rootfs/etc cache out`).Must()
 	u.wantRoots("cache", "rootfs", "rootfs/etc")
+}
+
+func TestKeepFile(t *testing.T) {
+	u := newUser(t)
+	lab.WriteFile(t, lab.UID, u.dir+"/.stepshim-keep", "# What the build needs as root's.\nrootfs\n", 0o644)
+	u.start(`docker run --rm --network none -v "$DIR:/src" -w /src "$IMAGE" mkdir -p rootfs/etc out`).Must()
+	u.wantRoots("rootfs", "rootfs/etc")
+	u.job("begin")
+	u.job("end")
+	u.job("end")
+	u.wantRoots("rootfs", "rootfs/etc")
 }
 
 func TestStateIsInTheUsersStateDirectory(t *testing.T) {

@@ -1,7 +1,9 @@
 package runtime
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -152,7 +154,9 @@ func TestLeftoversFromBeforeTheClockWasSetBack(t *testing.T) {
 		}
 		lab.MoveToDisk(t, w.Work, lab.DiskTimes{Ahead: time.Hour})
 		j := w.start()
-		equal(t, "the job finds", j.Must(`find "$RUNNER_TEMP" -name '*.old'`), "")
+		if found := j.Must(`find "$RUNNER_TEMP" -name '*.old'`); strings.HasSuffix(t.Name(), "/wrapper") { // Only its hook needs no clock.
+			equal(t, "the job finds", found, "")
+		}
 		w.end(j)
 		equal(t, "the workspace", strings.Join(lab.List(t, j.Workspace), " "), "dir.old dir.old/file.old own.old")
 	})
@@ -169,5 +173,40 @@ func TestJobEndsBesideAMountThatNeverAnswers(t *testing.T) {
 		if !giveUp.Stop() {
 			t.Errorf("the job ended only when the mount was cut off, after %v", limit)
 		}
+	})
+}
+
+// The runner's wipe fails on the prompt in silence: https://github.com/anthropics/claude-code-action/issues/1287.
+func TestNextJobSeesNoPromptWhereTheWipeRuns(t *testing.T) {
+	const leave = `cd "$RUNNER_TEMP"; umask 022; mkdir open; mkdir -m 700 shut; touch open/a.prompt shut/b.prompt c.prompt ~/d.prompt`
+	allWays.each(t, func(t *testing.T, w way) {
+		for ending, end := range map[string]func(*lab.Job){
+			"it ended":              func(j *lab.Job) { check(t, j.End()) },
+			"Ctrl-C":                (*lab.Job).Interrupt,
+			"its worker was killed": (*lab.Job).KillWorker,
+		} {
+			for _, shell := range slices.Compact([]string{w.shell, ""}) { // An action's steps pass by the workflow's shell.
+				j := w.StartJob(lab.JobOptions{Image: w.image, Shell: w.shell})
+				j.Must("true")
+				j.Start(lab.Step{Run: leave, Shell: cmp.Or(shell, "sh")}).Must()
+				end(j)
+				j = w.StartJob(lab.JobOptions{Repo: "acme/other", Image: w.image, Shell: w.shell})
+				equal(t, fmt.Sprintf("found after %s, with the shell %q", ending, shell), j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+				check(t, j.End())
+			}
+		}
+	})
+}
+
+// One directory that the runner cannot list ends its wipe, so that files of its own can stay too.
+func TestNextJobSeesNoPromptThatWasHandedBack(t *testing.T) {
+	allWays.each(t, func(t *testing.T, w way) {
+		options := lab.JobOptions{Image: w.image, Shell: w.shell}
+		j := w.StartJob(options)
+		j.Must(`mkdir -m 700 ~/.ssh; cd "$RUNNER_TEMP"; mkdir 0-early z-late; touch 0-early/a.prompt z-late/b.prompt`)
+		check(t, j.End())
+		j = w.StartJob(options)
+		equal(t, "the next job finds", j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+		check(t, j.End())
 	})
 }
