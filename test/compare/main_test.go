@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	allPairs  = flag.Bool("all-pairs", false, "run all cases that it takes to cover every pair, and not only the first few")
+	allPairs  = flag.Bool("all-pairs", false, "run all cases that it takes to cover every pair, and the written jobs under the runtime too")
 	sequences = flag.Int("sequences", 1, "the number of longer sequences to run")
 	seed      = flag.Uint64("seed", 1, "the seed of the cases that cover the pairs, and that of the first sequence")
 )

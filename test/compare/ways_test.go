@@ -30,8 +30,8 @@ var ways = map[string]way{
 	github:         {plainRunner, anyJob, (*performance).underRunner},
 	cached:         {plainRunner, func(j job) bool { return j.caches }, (*performance).underRunner},
 	freshHome:      {plainRunner, usesTheHostsHome, (*performance).underRunner},
-	runtime:        {plainRunner, hasNoCaches, (*performance).underRunner},
-	mapped:         {plainRunner, hasNoCaches, (*performance).underRunner},
+	runtime:        {plainRunner, suits(runtime), (*performance).underRunner},
+	mapped:         {plainRunner, suits(mapped), (*performance).underRunner},
 	hookedRuntime:  {plainRunner, excusedUnder(runtime), (*performance).underRunner},
 	plainContainer: {"", fitsOneContainer, (*performance).inContainer},
 	entrypoint:     {plainContainer, fitsOneContainer, (*performance).behindEntrypoint},
@@ -48,8 +48,11 @@ func anyJob(job) bool             { return true }
 func fitsOneContainer(j job) bool { return !j.host && j.portable() }
 func fitsOneShell(j job) bool     { return j.host && j.portable() }
 
-// hasNoCaches spares the runtime the slowest jobs. It gives their containers the same shim as the wrapper does.
-func hasNoCaches(j job) bool { return !j.caches }
+// suits picks the jobs for a way through the runtime, which gives containers the same shim as the wrapper does.
+// A quick run has only those that the list names. A full one leaves out only the slow ones that test caches.
+func suits(way string) func(job) bool {
+	return func(j job) bool { return isExcused(way, j.name) || *allPairs && !j.caches }
+}
 
 // usesTheHostsHome picks the jobs that need Compose, which is a plugin in the runner's home, or Docker's builder.
 func usesTheHostsHome(j job) bool {
