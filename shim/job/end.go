@@ -77,7 +77,7 @@ func (j *Job) EndIfDue() error {
 		return nil
 	}
 	for other := range j.others() {
-		if other.r.Began < j.r.Began {
+		if other.r.Began <= j.r.Began {
 			_ = other.endIfDue(false) // its own watcher, or the next job, tries again
 		}
 	}
@@ -135,7 +135,7 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 		return nil
 	case exit.InOuterJob, exit.OthersRun, j.r.InOuterJob:
 		err = j.handBackNamed()
-	case j.r.HostStepsFollow && j.latestStart() <= j.r.Began: // Otherwise the action has outlived its job.
+	case j.r.HostStepsFollow && j.latestStart().AsRunner <= j.r.Began: // Otherwise the action has outlived its job.
 		err = j.handBackAfterAction(j.r.start())
 	default:
 		err = j.leaveClean()
@@ -147,12 +147,12 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 	return err
 }
 
-// latestStart returns when the runner began its latest job in this one's base, or 0 if that is not known.
-func (j *Job) latestStart() inode.Time {
+// latestStart returns when the runner began its latest job in this one's base, as far as that is known.
+func (j *Job) latestStart() Start {
 	if j.store.LatestStart == nil {
-		return 0
+		return Start{}
 	}
-	return j.store.LatestStart(j.r.Base)
+	return j.store.LatestStart(j.r.Base, inode.Now())
 }
 
 // leaveClean is the End of a whole job.

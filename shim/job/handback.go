@@ -63,7 +63,10 @@ func (j *Job) finalCleanup() Cleanup {
 	case j.r.Hooked: // The next job writes nowhere else until its hook has waited for this End.
 		c.Sweep = &Sweep{Skip: j.r.PerJob.RunnersOwn}
 	default: // The next job may have begun, and would take for its own what is handed back now.
-		c.Sweep = j.r.PerJob.sweepBefore(Start{AsRunner: j.latestStart(), AsOthers: cmp.Or(j.r.Stopped, j.r.Began)})
+		next := j.latestStart()
+		next.AsOthers = cmp.Or(j.r.Stopped, j.r.Began)
+		next.AsRunner = max(next.AsRunner, min(next.FirstStep, next.AsOthers)) // A mapped root writes as the runner.
+		c.Sweep = j.r.PerJob.sweepBefore(next)
 		c.Sweep.Skip = j.r.PerJob.RunnersOwn
 	}
 	return c

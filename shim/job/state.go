@@ -104,7 +104,8 @@ func (j *Job) laterJobIsOpen() bool {
 		return false
 	}
 	for other := range j.others() {
-		if other.r.Began > j.r.Began && other.passesItsTreesOn() && other.State() == Open {
+		isLater := other.r.Began >= j.r.Began // Two can begin in one tick of the clock.
+		if isLater && other.passesItsTreesOn() && other.State() == Open {
 			return true
 		}
 	}

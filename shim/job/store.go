@@ -19,8 +19,9 @@ type Store struct {
 	inode.Dir
 	// System is nil where the way in gives each result.
 	System System
-	// LatestStart, if set, returns when the runner began its latest job in base, or 0.
-	LatestStart func(base string) inode.Time
+	// LatestStart, if set, returns when the runner began its latest job in base. It is given
+	// a time before which no container of that job ran.
+	LatestStart func(base string, firstContainer inode.Time) Start
 	// StopProcesses, if set, stops the processes of a job that runs where this process does.
 	StopProcesses func(process.Set) error
 	// Namespace names the container that this process runs in. It is empty for the host.

@@ -56,6 +56,8 @@ type judge struct {
 	stay   map[inode.ID]bool
 	// current holds the inode numbers of the runner's directories that the job has changed.
 	current sync.Map
+	// linked holds the stale files that have several names, since removing one renews the ctime.
+	linked sync.Map
 }
 
 func (j *judge) verdict(at walk.Location, info *inode.Info) remove.Verdict {
@@ -67,12 +69,24 @@ func (j *judge) verdict(at walk.Location, info *inode.Info) remove.Verdict {
 		return remove.Search
 	case j.Before == Start{}:
 		return remove.Stale
-	case j.Before.isAfter(info, j.runner) && (!isRunners || !j.mayHaveBeenMovedHere(at)):
+	case j.isOlder(info) && (!isRunners || !j.mayHaveBeenMovedHere(at)):
 		return remove.Stale
 	case isRunners && info.IsDir():
 		j.current.Store(info.Ino, true)
 	}
 	return remove.Search
+}
+
+func (j *judge) isOlder(info *inode.Info) bool {
+	file := [2]uint64{info.Ino, uint64(info.Born)} // An inode's number can be used again.
+	if !j.Before.isAfter(info, j.runner) {
+		_, wasOlder := j.linked.Load(file)
+		return wasOlder
+	}
+	if info.Links > 1 && !info.IsDir() {
+		j.linked.Store(file, true)
+	}
+	return true
 }
 
 // mayHaveBeenMovedHere is needed because moving a directory renews no ctime inside it.
@@ -91,17 +105,21 @@ type Start struct {
 	// AsRunner is when the runner began it. The runner's own older entries count too, since
 	// one directory of root's can stop its whole wipe before that has reached them.
 	AsRunner inode.Time
+	// FirstStep, if set, is when its first hook or step began. Until then, an entry that is
+	// older than the job can only have been changed by the wipe, or by an earlier job.
+	FirstStep inode.Time
 	// AsOthers is when its first container began.
 	AsOthers inode.Time
 }
 
-// isAfter goes by the ctime of the runner's entries, which a move into place renews. For
-// others' it goes by the time of birth, since a dead job's container may have gone on writing.
+// isAfter goes by the time of birth, since a dead job's container may have gone on writing.
+// For the runner's entries it also goes by the ctime, which a move into place renews.
 func (s Start) isAfter(info *inode.Info, runner inode.Owner) bool {
+	born := cmp.Or(info.Born, info.Changed)
 	if info.Owner.UID == runner.UID {
-		return info.Changed.SurelyBefore(s.AsRunner)
+		return born.SurelyBefore(s.AsRunner) && info.Changed.SurelyBefore(max(s.AsRunner, s.FirstStep))
 	}
-	return cmp.Or(info.Born, info.Changed).SurelyBefore(s.AsOthers)
+	return born.SurelyBefore(s.AsOthers)
 }
 
 // fromDeletion returns the rules as they hold for a deletion: a container that only reads

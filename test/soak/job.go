@@ -49,6 +49,7 @@ func (r *runner) run(p *plan) *job {
 	j := &job{plan: p, runner: r, tag: script.Tag(p.Number), stopSwapping: func() {}}
 	j.Guard = r.guard
 	r.avoidStrays(p)
+	r.followPowerCutWithContainerJob(p)
 	r.ageDeployment(p.closing)
 	j.cutsBefore = r.awaitEngine()
 	j.armStart()
@@ -76,6 +77,13 @@ func (r *runner) avoidStrays(p *plan) {
 	p.action = p.action && !r.stray
 	strands := r.way != wrapper && (p.fault.name == killWorker || p.fault.name == killClient)
 	r.stray = strands && (p.Daemon || p.instant != atCleanUp) || r.stray && p.fault.fatal
+}
+
+// followPowerCutWithContainerJob leaves another case out. The runtime's records do not survive
+// a power cut, and a Docker action hands back only what has changed while it ran.
+func (r *runner) followPowerCutWithContainerJob(p *plan) {
+	lostItsRecords := r.way != wrapper && r.previous != nil && r.previous.powerCut
+	p.action = p.action && !lostItsRecords
 }
 
 // strike lets the fault strike, once.

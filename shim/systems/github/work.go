@@ -74,6 +74,34 @@ func pipeline(work, path string) string {
 // it is reached through a link.
 type Work struct{ inode.Dir }
 
+// StartOf returns from when on the runner's latest job in work can have written in Temp.
+// firstContainer is a time before which none of its containers ran.
+func StartOf(work string, firstContainer inode.Time) job.Start {
+	start := job.Start{AsRunner: JobStart(work), AsOthers: firstContainer}
+	if start.AsRunner == 0 {
+		return start
+	}
+	start.FirstStep = firstContainer
+	dir, _, err := inode.PinPath(work)
+	if err != nil {
+		return job.Start{}
+	}
+	defer dir.Close()
+	commands, err := dir.Open(Temp + "/" + fileCommands)
+	if err != nil {
+		return start
+	}
+	defer commands.Close()
+	// Older runners delete a step's files when the next begins, so the directory's own birth counts too.
+	names, _ := commands.Names()
+	for _, name := range append(names, ".") {
+		if file, err := commands.Stat(name); err == nil && file.Born >= start.AsRunner {
+			start.FirstStep = min(start.FirstStep, file.Born)
+		}
+	}
+	return start
+}
+
 // JobStart is [Work.JobStart] for the work folder at path.
 func JobStart(path string) inode.Time {
 	dir, _, err := inode.PinPath(path)

@@ -83,7 +83,7 @@ func (g *gatherer) findLayout() {
 		g.Brings.Base, g.Brings.PerJob = github.ContainerWork, github.PerJob(github.ContainerWork)
 		g.Brings.Start = job.Start{AsOthers: container.Started()}
 		if g.Job == "" { // Otherwise the container may have been serving other jobs since long before.
-			g.Brings.Start.AsRunner = github.JobStart(github.ContainerWork)
+			g.Brings.Start = github.StartOf(github.ContainerWork, container.Started())
 		}
 	}
 	if !nested {

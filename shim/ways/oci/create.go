@@ -105,9 +105,9 @@ func (r *handler) factsOf(s *survey) job.Facts {
 		workspace := cmp.Or(s.mounts[github.ActionWorkspace], s.mounts.OnHost(filepath.Clean(s.spec.Process.Cwd)))
 		facts = github.Job(work, workspace, r.inWorkDir(s.mounts.Tools()), s.runner)
 		facts.ID, facts.HostStepsFollow = r.currentJob(work), s.role == job.Action
-		facts.Start = job.Start{AsRunner: github.JobStart(work), AsOthers: inode.PreciseNow()}
+		facts.Start = github.StartOf(work, inode.PreciseNow())
 		if s.role == job.Action { // steps on the host may have come first
-			facts.Start = job.Start{AsOthers: github.JobStart(work)}
+			facts.Start.AsOthers = facts.Start.AsRunner
 		}
 	}
 	if s.role != job.OtherContainer {

@@ -28,7 +28,7 @@ func (r *handler) openStore() (err error) {
 			return err
 		}
 		r.store.Use(r)
-		r.store.LatestStart = github.JobStart
+		r.store.LatestStart = github.StartOf
 		r.store.Log = job.Log{Path: r.layout.JobLog(), Way: "runtime"}
 	}
 	return err

@@ -126,7 +126,7 @@ func (l *launch) start(id string) error {
 		return errDisabled
 	}
 	facts := l.facts(mounts.OnHost(config.WorkingDir), mounts.Tools())
-	facts.Start = job.Start{AsRunner: github.JobStart(l.runner.Work), AsOthers: inode.PreciseNow()}
+	facts.Start = github.StartOf(l.runner.Work, inode.PreciseNow())
 	facts.Containers = map[string]job.Member{id: {Role: job.JobContainer}}
 	facts.Exclude(settings.Excludes(config.Env, config.WorkingDir, mounts.OnHost)...)
 	j, err := l.step(facts)
