@@ -104,17 +104,20 @@ func (r *handler) checkNeighbours(s *survey) error {
 // readyForMapping hands back what root owns in the job's trees. In any other
 // directory, root's older files are not the job's to change, so there it refuses.
 func readyForMapping(s *survey, j *job.Job, facts job.Facts) error {
+	// A step on the host may have made root's files for a later one.
+	takesTrees := s.role != job.Action || j.Facts().HasJobContainer()
 	var paths []string
 	for path, tree := range facts.Trees {
-		if tree.Origin == job.Defined {
+		if takesTrees && tree.Origin == job.Defined {
 			paths = append(paths, path)
 		}
 	}
 	for _, source := range s.writable() {
 		top, born := container.MadeByEngine(source)
+		inTrees := facts.Home != "" && inode.Within(source, facts.Base) || facts.Trees[source].Origin == job.Defined
 		switch {
-		case facts.Home != "" && inode.Within(source, facts.Base), facts.Trees[source].Origin == job.Defined:
-		case born != 0:
+		case takesTrees && inTrees:
+		case born != 0 && !inTrees:
 			paths = append(paths, top)
 		case handback.Finds(source, nil, func(info *inode.Info) bool { return info.Owner.UID == 0 || info.Owner.GID == 0 }):
 			return fmt.Errorf("%s holds files of root's", source)
