@@ -130,8 +130,7 @@ func TestLateWatcherLeavesTheNextJobAlone(t *testing.T) {
 	t.Parallel()
 	r := installed(t)
 	j := r.StartJob(inBusybox(r))
-	late := watcher(t, r)
-	must(t, unix.PidfdSendSignal(late, unix.SIGSTOP, nil, 0))
+	late := stoppedWatcher(t, r)
 	j.KillWorker()
 
 	j = r.StartJob(inBusybox(r))

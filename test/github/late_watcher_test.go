@@ -1,12 +1,29 @@
 package github_test
 
 import (
+	"fmt"
+	"regexp"
+	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
 	"stepshim/test/lab"
 )
+
+// stoppedWatcher returns only once the signal has taken effect. Until then the watcher
+// could still see its worker die, and be stopped with the job's lock in its hands.
+func stoppedWatcher(t *testing.T, r *lab.Runner) (pidfd int) {
+	t.Helper()
+	pidfd = watcher(t, r)
+	must(t, unix.PidfdSendSignal(pidfd, unix.SIGSTOP, nil, 0))
+	pid := regexp.MustCompile(`\nPid:\t(\d+)`).FindStringSubmatch(read(t, fmt.Sprint("/proc/self/fdinfo/", pidfd)))[1]
+	for !strings.Contains(read(t, "/proc/"+pid+"/status"), "\nState:\tT") {
+		time.Sleep(time.Millisecond) // Only its parent could wait for that.
+	}
+	return pidfd
+}
 
 // The engine is down when the next job starts, so that job's hook cannot end the dead one either.
 func TestWatcherThatRetriesDuringTheNextJobEndsOnlyItsOwn(t *testing.T) {
@@ -14,8 +31,7 @@ func TestWatcherThatRetriesDuringTheNextJobEndsOnlyItsOwn(t *testing.T) {
 	r := install(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
 	dead := r.StartJob(inBusybox(r))
 	dead.Must("mkdir -m700 litter; touch litter/file")
-	late := watcher(t, r)
-	must(t, unix.PidfdSendSignal(late, unix.SIGSTOP, nil, 0))
+	late := stoppedWatcher(t, r)
 	r.Engine.Kill()
 	dead.KillWorker()
 

@@ -101,10 +101,18 @@ func (s site) watchers() (pidfds []int) {
 func (s site) awaitWatchers() {
 	s.t.Helper()
 	for pidfds := s.watchers(); len(pidfds) > 0; pidfds = s.watchers() {
-		n, err := unix.Poll([]unix.PollFd{{Fd: int32(pidfds[0]), Events: unix.POLLIN}}, int(lab.Patience.Milliseconds()))
-		if n != 1 && !errors.Is(err, unix.EINTR) {
-			s.t.Fatalf("the watcher did not exit: %v", err)
-		}
+		s.awaitExit(pidfds[0])
+	}
+}
+
+func (s site) awaitExit(pidfd int) {
+	s.t.Helper()
+	n, err := 0, error(unix.EINTR)
+	for errors.Is(err, unix.EINTR) {
+		n, err = unix.Poll([]unix.PollFd{{Fd: int32(pidfd), Events: unix.POLLIN}}, int(lab.Patience.Milliseconds()))
+	}
+	if n != 1 {
+		s.t.Fatalf("the watcher did not exit: %v", err)
 	}
 }
 
@@ -223,8 +231,9 @@ func TestWorkerIsKilledAfterAnUpgrade(t *testing.T) {
 	j := s.StartJob(containerJob(s.Runner))
 	j.Must(litter + "mkdir -m700 /__w/_actions/litter")
 	s.upgrade()
+	watchers := s.watchers() // It starts the new program in its own place, and /proc hides it meanwhile.
 	j.KillWorker()
-	s.awaitWatchers()
+	s.awaitExit(watchers[0])
 	s.wantCleanStart()
 }
 
