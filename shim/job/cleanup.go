@@ -62,7 +62,7 @@ var (
 		Cure:  "replace it with a directory, or with a bind mount",
 	}
 	errOlder = &report.Obstacle{
-		Cause: "they are root's and older than this job, as after a run that was killed",
+		Cause: "they are root's and older than this job, as after a run that was killed or a chown -R",
 		Cure:  "run once with STEPSHIM_OUTPUT set to the mounted directory, or list them in .stepshim-keep",
 	}
 	errNewMount = &report.Obstacle{

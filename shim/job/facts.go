@@ -98,6 +98,8 @@ type Tree struct {
 	Chosen bool `json:",omitzero"`
 	// ID is the inode that the path named at first, if it named any.
 	ID inode.ID `json:",omitzero"`
+	// WasRight says that To owned that inode then, so that any other owner is the job's doing.
+	WasRight bool `json:",omitzero"`
 	// From, if set, stands for root and the job's own user. AnyAge is as in [handback.Limits].
 	From   []uint32 `json:",omitzero"`
 	AnyAge []uint32 `json:",omitzero"`
@@ -116,7 +118,7 @@ func (f *Facts) AddTree(path string, tree Tree) {
 		return
 	}
 	info, _ := inode.StatPath(path)
-	tree.ID = info.ID
+	tree.ID, tree.WasRight = info.ID, info.IsDir() && info.Owner.UID == tree.To.UID
 	set(&f.Trees, path, tree)
 }
 

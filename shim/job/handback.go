@@ -128,6 +128,7 @@ func (j *Job) handbackOf(path string, tree Tree, stopped inode.Time) Handback {
 		h.From, h.NamesOtherUsers = []uint32{0}, true
 	case Guessed:
 		h.BornAfter, h.BornBefore, h.From, h.NamesOlder = since, stopped, tree.From, tree.NamesOlder
+		h.TopOfAnyAge = tree.WasRight
 		if h.From == nil {
 			h.From = append([]uint32{0, j.r.User}, tree.AnyAge...)
 		}

@@ -11,6 +11,8 @@ import (
 type Limits struct {
 	// BornAfter and BornBefore, if set, leave entries that were made earlier or later.
 	BornAfter, BornBefore inode.Time
+	// TopOfAnyAge exempts the tree's own directory from those two.
+	TopOfAnyAge bool
 	// ChangedAfter, if set, leaves entries that were last changed earlier.
 	ChangedAfter inode.Time
 	// From, if set, leaves the entries of all other users.
@@ -85,7 +87,7 @@ func (t *Tree) staysOutOf(dir *inode.Info) bool {
 
 // inTime reports whether the entry was made within the limits.
 func (t *Tree) inTime(info *inode.Info) (bool, error) {
-	if slices.Contains(t.AnyAge, info.Owner.UID) {
+	if slices.Contains(t.AnyAge, info.Owner.UID) || t.TopOfAnyAge && info.ID == t.ID {
 		return true, nil
 	}
 	if info.Born == 0 && t.BornAfter != 0 && !info.Changed.SurelyBefore(t.BornAfter) {
