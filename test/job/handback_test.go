@@ -49,8 +49,8 @@ func TestJobThatChownsAGuessedWorkspace(t *testing.T) {
 	b := r.box("-e STEPSHIM_ENDED_BY=finish")
 	r.quiet(b.exec("stepshim exec --", "chown 0 .; touch a"))
 	r.quiet(b.exec("stepshim exec --", "touch b"))
-	r.says(b.exec("stepshim finish", ""), 0, `"/src"`, "older")
-	r.prints(r.host(0, r.ws, "stat -c %u a b"), "1001 1001")
+	r.quiet(b.exec("stepshim finish", ""))
+	r.prints(r.host(0, r.ws, "stat -c %u . a b"), "1001 1001 1001")
 }
 
 func TestOwnerOutputAndExclude(t *testing.T) {
