@@ -138,12 +138,13 @@ func (k *keptList) addMounts(c Container) {
 	for _, tree := range k.releasedTrees() {
 		set(&scope.Trees, tree.Path, Tree{})
 	}
+	creatorFailed := false
 	if k.indexOf(c) >= 0 {
 		entry := k.entryFor(c)
+		creatorFailed = entry.CreatorFailed
 		entry.Rules = slices.DeleteFunc(entry.Rules, func(rule keep.Rule) bool { return scope.Reaches(rule.Path) })
 	}
 	for _, m := range c.Mounts {
-		creatorFailed := k.indexOf(c) >= 0 && k.entryFor(c).CreatorFailed
 		if !scope.Reaches(m.Source) {
 			continue
 		}

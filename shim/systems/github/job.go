@@ -15,9 +15,10 @@ import (
 // Job returns what the host knows of a job of the runner that has the work folder work.
 // workspace may be a directory beneath the job's, and it and tools may be "".
 func Job(work, workspace, tools string, runner inode.Owner) job.Facts {
-	facts := factsOf(work, Trees(work, workspace), tools, runner)
+	trees := Trees(work, workspace)
+	facts := factsOf(work, trees, tools, runner)
 	facts.Home = HomeIn(work)
-	if workspaces := Workspaces(work, Trees(work, workspace)); len(workspaces) > 0 {
+	if workspaces := Workspaces(work, trees); len(workspaces) > 0 {
 		facts.Workspace = workspaces[0]
 	}
 	return facts

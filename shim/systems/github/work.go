@@ -77,16 +77,17 @@ type Work struct{ inode.Dir }
 // StartOf returns from when on the runner's latest job in work can have written in Temp.
 // firstContainer is a time before which none of its containers ran.
 func StartOf(work string, firstContainer inode.Time) job.Start {
-	start := job.Start{AsRunner: JobStart(work), AsOthers: firstContainer}
+	start := job.Start{AsOthers: firstContainer}
+	dir, _, err := inode.PinPath(work)
+	if err != nil {
+		return start
+	}
+	defer dir.Close()
+	start.AsRunner = Work{dir}.JobStart()
 	if start.AsRunner == 0 {
 		return start
 	}
 	start.FirstStep = firstContainer
-	dir, _, err := inode.PinPath(work)
-	if err != nil {
-		return job.Start{}
-	}
-	defer dir.Close()
 	commands, err := dir.Open(Temp + "/" + fileCommands)
 	if err != nil {
 		return start

@@ -81,9 +81,10 @@ func (g *gatherer) findLayout() {
 	g.Brings.InOuterJob = nested || finishComesElsewhere || g.hostEndsJob(onGitHub)
 	if l.Role == job.JobContainer && !nested {
 		g.Brings.Base, g.Brings.PerJob = github.ContainerWork, github.PerJob(github.ContainerWork)
-		g.Brings.Start = job.Start{AsOthers: container.Started()}
+		started := container.Started()
+		g.Brings.Start = job.Start{AsOthers: started}
 		if g.Job == "" { // Otherwise the container may have been serving other jobs since long before.
-			g.Brings.Start = github.StartOf(github.ContainerWork, container.Started())
+			g.Brings.Start = github.StartOf(github.ContainerWork, started)
 		}
 	}
 	if !nested {
