@@ -142,6 +142,7 @@ func (j *Job) cleanUp(exit Exit) (err error) {
 	}
 	if err == nil {
 		j.restoreHomes()
+		j.unmapRepositories()
 		j.removeSecrets(nil)
 	}
 	return err

@@ -1,7 +1,6 @@
 package job
 
 import (
-	"errors"
 	"slices"
 
 	"stepshim/shim/mechanisms/handback"
@@ -59,16 +58,4 @@ func (j *Job) share(paths []string, user inode.Owner) (previous inode.Owner) {
 		}
 	}
 	return previous
-}
-
-// ReadyForMapping replaces root's user and group by the runner's, in the directories at
-// paths. Nobody could change such entries through a mount that shows the runner as root.
-func (j *Job) ReadyForMapping(runner inode.Owner, paths []string) error {
-	var c Cleanup
-	for _, path := range paths {
-		info, _ := inode.StatPath(path)
-		c.Trees = append(c.Trees, Handback{Path: path, ID: info.ID, To: runner, Limits: handback.Limits{From: []uint32{0}, RootsGroup: true}})
-	}
-	out := new(Outcome)
-	return errors.Join(c.Run(out), out.Err())
 }

@@ -57,6 +57,8 @@ type record struct {
 	Secrets map[string]process.Mark `json:",omitzero"`
 	// MovedHome is the path of the image's home, if a link to the job's has taken its place.
 	MovedHome string `json:",omitzero"`
+	// MappedRepositories holds the directories of [Job.MapRepositories], with their runner.
+	MappedRepositories map[string]inode.Owner `json:",omitzero"`
 	// PasswdHomes holds, by UID, the homes that passwd entries had before the job.
 	PasswdHomes map[uint32]string `json:",omitzero"`
 }

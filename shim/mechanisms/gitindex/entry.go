@@ -52,11 +52,14 @@ func (e *entry) hasContentOf(info *inode.Info) bool {
 }
 
 func (e *entry) hasOwnerAndCtimeOf(info *inode.Info) bool {
-	return e.field(uid) == info.Owner.UID && e.field(gid) == info.Owner.GID && e.time(ctime) == encodeTime(info.Changed)
+	return e.owner() == info.Owner && e.time(ctime) == encodeTime(info.Changed)
 }
 
-func (e *entry) setOwnerAndCtime(info *inode.Info) {
-	binary.BigEndian.PutUint32(e.raw[uid:], info.Owner.UID)
-	binary.BigEndian.PutUint32(e.raw[gid:], info.Owner.GID)
-	binary.BigEndian.PutUint64(e.raw[ctime:], encodeTime(info.Changed))
+func (e *entry) owner() inode.Owner { return inode.Owner{UID: e.field(uid), GID: e.field(gid)} }
+
+func (e *entry) setOwner(owner inode.Owner) {
+	binary.BigEndian.PutUint32(e.raw[uid:], owner.UID)
+	binary.BigEndian.PutUint32(e.raw[gid:], owner.GID)
 }
+
+func (e *entry) setCtime(t inode.Time) { binary.BigEndian.PutUint64(e.raw[ctime:], encodeTime(t)) }

@@ -23,7 +23,7 @@ import (
 	"stepshim/shim/mechanisms/inode"
 )
 
-// Index remembers which entries of a repository's index were up to date.
+// Index remembers which entries of a repository's index are to be changed.
 type Index struct {
 	repository
 	to     uint32
@@ -40,6 +40,23 @@ type Index struct {
 // top.Path must start with bound.Path. The result holds no descriptor of its
 // own, but bound must stay open until [Index.After] has returned.
 func Before(bound, top inode.Dir, to uint32) *Index {
+	files := newWorkTree(top)
+	defer files.close()
+	i := read(bound, top, func(e *entry) bool {
+		if e.field(uid) == to {
+			return false
+		}
+		info, found := files.stat(e)
+		return found && e.hasContentOf(&info) && e.hasOwnerAndCtimeOf(&info)
+	})
+	if i != nil {
+		i.to = to
+	}
+	return i
+}
+
+// read notes the entries that isWanted accepts. It returns nil if there are none.
+func read(bound, top inode.Dir, isWanted func(*entry) bool) *Index {
 	repo, found := locate(bound, top)
 	if !found {
 		return nil
@@ -51,8 +68,8 @@ func Before(bound, top inode.Dir, to uint32) *Index {
 	defer index.close()
 	// An index does not say which hash it uses, but it parses with only one of them.
 	for _, format := range objectFormats {
-		i := &Index{repository: repo, to: to, format: format}
-		if i.note(index, top) != nil {
+		i := &Index{repository: repo, format: format}
+		if i.note(index, isWanted) != nil {
 			continue
 		}
 		if len(i.noted) == 0 {
@@ -65,14 +82,9 @@ func Before(bound, top inode.Dir, to uint32) *Index {
 	return nil
 }
 
-func (i *Index) note(index *indexFile, top inode.Dir) error {
-	files := newWorkTree(top)
-	defer files.close()
+func (i *Index) note(index *indexFile, isWanted func(*entry) bool) error {
 	return i.format.scan(index.content(), io.Discard, func(e *entry) error {
-		if e.field(uid) == i.to {
-			return nil
-		}
-		if info, found := files.stat(e); found && e.hasContentOf(&info) && e.hasOwnerAndCtimeOf(&info) {
+		if isWanted(e) {
 			i.noted.add(e.number)
 		}
 		return nil
@@ -111,7 +123,12 @@ func (i *Index) update() error {
 	if !i.anyWasGiven(index, files) {
 		return nil
 	}
-	return index.replace(func(out io.Writer) error { return i.rewrite(index, files, out) })
+	return i.replace(index, func(e *entry) {
+		if info, given := i.wasGiven(e, files); given {
+			e.setOwner(info.Owner)
+			e.setCtime(info.Changed)
+		}
+	})
 }
 
 // wasGiven returns the state of an entry's file, if only the expected change has happened to it.
@@ -134,17 +151,20 @@ func (i *Index) anyWasGiven(index *indexFile, files *workTree) bool {
 	}), found)
 }
 
+// replace stores the index with each entry as edit leaves it.
+func (i *Index) replace(index *indexFile, edit func(*entry)) error {
+	return index.replace(func(out io.Writer) error { return i.rewrite(index, edit, out) })
+}
+
 // rewrite hashes the very bytes that it copies, so the notes cannot be applied to another index.
-func (i *Index) rewrite(index *indexFile, files *workTree, out io.Writer) error {
+func (i *Index) rewrite(index *indexFile, edit func(*entry), out io.Writer) error {
 	oldHash, newHash := i.format.newHash(), i.format.newHash()
 	body, checksum, err := i.format.split(index.content())
 	if err != nil {
 		return err
 	}
 	err = i.format.scanBody(io.TeeReader(body, oldHash), io.MultiWriter(out, newHash), func(e *entry) error {
-		if info, given := i.wasGiven(e, files); given {
-			e.setOwnerAndCtime(&info)
-		}
+		edit(e)
 		return nil
 	})
 	if err != nil {

@@ -71,6 +71,8 @@ func (r *handler) begin(s *survey) (c job.Member, err error) {
 	defer r.store.Outcome.Report("", r.log)
 	facts := r.factsOf(s)
 	toMap := facts
+	// Beside the wrapper, nothing here says whether a job container outlasts an action.
+	runsTheSteps := s.role == job.JobContainer || s.role == job.Action && !s.hasShim
 	if s.hasShim { // the wrapper has the job, and this record is only for the container's execs
 		facts, s.role = job.Facts{ID: r.id, Life: facts.Life}, job.OtherContainer
 	}
@@ -91,6 +93,9 @@ func (r *handler) begin(s *survey) (c job.Member, err error) {
 	}
 	if c.Mapped && !s.hasShim {
 		r.addOwnMounts(&facts, s, true)
+	}
+	if c.Mapped && runsTheSteps {
+		mapRepositories(j, toMap)
 	}
 	facts.Containers = map[string]job.Member{r.id: c}
 	return c, j.Step(facts)

@@ -126,6 +126,14 @@ func readyForMapping(s *survey, j *job.Job, facts job.Facts) error {
 	return j.ReadyForMapping(s.runner, paths)
 }
 
+func mapRepositories(j *job.Job, facts job.Facts) {
+	for path, tree := range facts.Trees {
+		if tree.Origin == job.Defined {
+			j.MapRepositories(facts.Runner, path)
+		}
+	}
+}
+
 // shimDrops reports whether args start the shim with --user.
 func shimDrops(args []string) bool {
 	at := slices.IndexFunc(args, func(arg string) bool { return filepath.Base(arg) == "stepshim" })
