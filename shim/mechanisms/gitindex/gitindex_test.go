@@ -358,3 +358,17 @@ func BenchmarkHundredThousandFiles(b *testing.B) {
 		}
 	})
 }
+
+func TestRenumberChangesOnlyTheOwnersAndCanBeUndone(t *testing.T) {
+	s := newSite(t, "", "")
+	original, root, runner := s.index(), inode.Owner{}, inode.Owner{UID: lab.UID, GID: lab.UID}
+
+	gitindex.Renumber(s.bound.Path, root, runner)
+	if got := s.sh("git ls-files --debug | grep uid | sort -u"); got != "uid: 1001\tgid: 1001" {
+		t.Errorf("the index has %q", got)
+	}
+	gitindex.Renumber(s.bound.Path, runner, root)
+	if !bytes.Equal(s.index(), original) {
+		t.Error("the index is not as it was")
+	}
+}

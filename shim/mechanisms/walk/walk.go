@@ -54,8 +54,8 @@ const (
 	maxOpen    = 256
 	// A worker holds a parent, a child and a pinned entry at most.
 	descriptorsPerWorker = 3
-	// The program around the walk may have this many open.
-	descriptorsReserved = 24
+	// A visitor may open this many of its own.
+	descriptorsReserved = 8
 
 	// Starting threads takes longer than a small walk does, so more workers
 	// join only after this many entries.
@@ -106,13 +106,26 @@ func Walk(root inode.Dir, v Visitor) {
 	w.workers.Wait()
 }
 
-// divideDescriptors divides the descriptor limit between workers and directories.
+// divideDescriptors divides the free descriptors between workers and directories.
 func divideDescriptors() (workers, directories int) {
-	limit := unix.Rlimit{Cur: 1024}
-	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit)
-	free := max(int(min(limit.Cur, 4096))-descriptorsReserved, 0)
+	free := max(freeDescriptors()-descriptorsReserved, 0)
 	workers = min(maxWorkers, 1+free/(4*descriptorsPerWorker))
 	return workers, min(free/2, maxOpen)
+}
+
+// freeDescriptors counts them only under a low limit, where those in use matter.
+func freeDescriptors() (free int) {
+	const ample = 1024
+	limit := unix.Rlimit{Cur: ample}
+	if _ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); limit.Cur >= ample {
+		return ample
+	}
+	for fd := range uintptr(limit.Cur) {
+		if _, err := unix.FcntlInt(fd, unix.F_GETFD, 0); err != nil {
+			free++
+		}
+	}
+	return free
 }
 
 // work does tasks until the walk is done, beginning with first.

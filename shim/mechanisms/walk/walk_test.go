@@ -230,3 +230,20 @@ func TestUnreadableDirectoryIsReportedOnce(t *testing.T) {
 		t.Errorf("got %q", failures)
 	}
 }
+
+func TestDescriptorsInUseAreCounted(t *testing.T) {
+	top := lab.Dir(t, 0)
+	nest(t, top, 300)
+	want := len(lab.List(t, top))
+	for range 50 {
+		held, err := os.Open(top)
+		check(t, err)
+		defer held.Close()
+	}
+	open, _ := os.ReadDir("/proc/self/fd")
+	withDescriptors(t, uint64(len(open))+12, func() {
+		if got := len(list(t, top)); got != want {
+			t.Errorf("visited %d of %d entries", got, want)
+		}
+	})
+}
