@@ -1,6 +1,9 @@
 package main
 
 import (
+	"math/rand/v2"
+	"strconv"
+
 	"golang.org/x/sys/unix"
 
 	"stepshim/shim/mechanisms/account"
@@ -10,7 +13,8 @@ import (
 // copySelf puts this program into a directory, for an image that has no cp. It
 // renames a whole copy into place, since an older one may be running.
 func copySelf(path string) error {
-	const name, draft = "stepshim", ".stepshim.new"
+	const name = "stepshim"
+	draft := "." + name + "." + strconv.FormatUint(rand.Uint64(), 36) // Several may be copying at once.
 	program, err := inode.ReadFile("/proc/self/exe")
 	if err != nil {
 		return err
@@ -20,7 +24,6 @@ func copySelf(path string) error {
 		return err
 	}
 	defer dir.Close()
-	_ = unix.Unlinkat(dir.FD, draft, 0) // from a copy that was killed
 	if err := dir.Create(draft, program, 0o755, account.Self()); err != nil {
 		return err
 	}

@@ -149,6 +149,8 @@ type Member struct {
 	// Mapped says that its mounts are ID-mapped, and Cached that it has the cache.
 	Mapped bool `json:",omitzero"`
 	Cached bool `json:",omitzero"`
+	// HasLifeline says that its shim takes a lifeline. A container keeps its shim through an upgrade.
+	HasLifeline bool `json:",omitzero"`
 	// Disabled says that it is to be left alone.
 	Disabled bool `json:",omitzero"`
 	// Deleted says that it has stopped for good.

@@ -57,6 +57,9 @@ func (j *Job) note(news record) error {
 	if j.r.merge(line); j.Dir == nil {
 		return nil
 	}
+	if j.store.copies != nil {
+		j.store.copies.addToRecord(j.name, news)
+	}
 	return inode.PathError("write", j.Dir.Join(recordFile), inode.WriteAll(j.file.FD, line))
 }
 
@@ -111,6 +114,9 @@ func (j *Job) unlock() {
 func (j *Job) removeDirectory() {
 	if j.gone = true; j.Dir == nil {
 		return
+	}
+	if j.store.copies != nil {
+		j.store.copies.remove(j.name)
 	}
 	_ = j.Dir.Lock(unix.LOCK_SH) // keeps removeTrash from doing the same work
 	trash := remove.SetAside(j.store.Dir, j.name)

@@ -36,6 +36,8 @@ type Store struct {
 	engine Engine
 	keeper func(j *Job, ending bool) (keeper, error)
 	logger logger
+	// copies is set where another store may have to take over from this one.
+	copies copier
 }
 
 // Use gives the store an engine, whose containers then count. A program that never calls

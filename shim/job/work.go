@@ -54,10 +54,10 @@ func (c Cleanup) cleanWork(work inode.Dir, out *Outcome) error {
 	return nil
 }
 
-// unshare gives the runner its work folder back, whose owner tells a container who the
-// runner is. It also takes away the ACLs of the directories that a third user has shared.
+// unshare gives the runner its work folder back. It also takes away the ACLs of the
+// directories that a third user has shared.
 func (c Cleanup) unshare(work inode.Dir, out *Outcome) {
-	if work.Owner.UID != c.Runner.UID && container.CheckOwnerIn(work.File, c.Runner) == nil {
+	if work.Owner.UID != c.Runner.UID && !isOpenVolume(&work.Info) && container.CheckOwnerIn(work.File, c.Runner) == nil {
 		out.AddPath("hand back", work.Path, work.Chown(c.Runner))
 	}
 	for _, path := range append([]string{c.PerJob.Temp}, c.PerJob.RunnersOwn...) {
@@ -126,4 +126,9 @@ func (j *Job) moveToTrash(path string) {
 		_ = unix.Renameat(parent.FD, filepath.Base(path), work.FD, remove.TrashName())
 		parent.Close()
 	}
+}
+
+// isOpenVolume recognises the top of a volume, which is root's and which others or a chosen group may write.
+func isOpenVolume(dir *inode.Info) bool {
+	return dir.Owner.UID == 0 && (dir.Perm()&0o002 != 0 || dir.Perm()&0o020 != 0 && dir.Owner.GID != 0)
 }

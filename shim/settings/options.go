@@ -74,7 +74,7 @@ var options = []option{
 	{name: "disable", isSwitch: true, set: func(s *Settings, v string) error { return setSwitch(&s.Disable, v) }},
 	{name: "ended-by", set: setEnder},
 	{name: "image-user", set: func(s *Settings, v string) error { s.ImageUser = v; return nil }},
-	{name: "lifeline", set: func(s *Settings, v string) error { s.Lifeline = v; return nil }},
+	{name: "lifeline", isSwitch: true, set: func(s *Settings, v string) error { return setSwitch(&s.Lifeline, v) }},
 }
 
 func setUmask(s *Settings, value string) error {

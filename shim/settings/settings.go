@@ -44,11 +44,14 @@ const (
 	ByHostLater Ender = "host-later"
 )
 
-// MountedShim is where stepshimctl mounts the shim into a job's containers.
-const MountedShim = "/.stepshim/stepshim"
+// MountedDir holds what stepshimctl mounts into a job's containers.
+const MountedDir = "/.stepshim"
+
+// MountedShim is where it mounts the shim.
+const MountedShim = MountedDir + "/stepshim"
 
 // MountedCache is where it mounts the cache.
-const MountedCache = "/.stepshim/cache"
+const MountedCache = MountedDir + "/cache"
 
 // KeepHome is the value of --home that leaves HOME alone.
 const KeepHome = "keep"
@@ -77,8 +80,9 @@ type Settings struct {
 	// ImageUser is the user that Docker would have chosen, had the host tool not
 	// started the shim as root.
 	ImageUser string
-	Lifeline  string
-	Disable   bool
+	// Lifeline says that standard input leads to a client on the host, and is not the command's.
+	Lifeline bool
+	Disable  bool
 
 	// Ignored says why each variable that has no effect has none.
 	Ignored []error
@@ -91,6 +95,9 @@ var (
 )
 
 const prefix = "STEPSHIM_"
+
+// RunnerVariable is how stepshimctl tells the shim who the runner is. It is no setting.
+const RunnerVariable = prefix + "RUNNER_IDS"
 
 // The shim sets these variables, which are no settings.
 const (

@@ -15,7 +15,7 @@ var examples = map[string][2]string{
 	"umask": {"002", "0o77"}, "output": {"/a", "/b"}, "exclude": {"/a", "b"}, "owner": {"1:2", "3:4"},
 	"home": {"keep", "/a"}, "job": {"a", "b c"}, "cache": {"/a", "/b"}, "cache-scope": {"a", "b"},
 	"user": {"a", "1:2"}, "private-env": {"A", "B"}, "private-stdin": {"A", "B"}, "grace": {"1.5", "10ms"},
-	"disable": {"1", "yes"}, "seed-home": {"1", "0"}, "image-user": {"a", "b"}, "signal-child": {"1", "off"}, "strict": {"true", "no"}, "ended-by": {"finish", "host"}, "lifeline": {"/a", "/b"},
+	"disable": {"1", "yes"}, "seed-home": {"1", "0"}, "image-user": {"a", "b"}, "signal-child": {"1", "off"}, "strict": {"true", "no"}, "ended-by": {"finish", "host"}, "lifeline": {"1", "0"},
 }
 
 func parse(t *testing.T, flags []string, env ...string) *Settings {

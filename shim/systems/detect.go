@@ -12,6 +12,7 @@ import (
 	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
+	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
 )
 
@@ -80,7 +81,9 @@ func (s system) layout(env process.Env, cwd string) (l Layout) {
 			candidates = append(candidates, candidate)
 		}
 	}
-	l.Runner = container.FindRunner(candidates...)
+	if l.Runner = container.FindRunner(candidates...); s.role != "" {
+		l.believeHost(env, s.mount)
+	}
 	trees := s.treesIn(env, cwd)
 	if s.role == job.JobContainer { // PID 1 has no variables, and starts in the workspace
 		l.Workspace = filepath.Clean(cmp.Or(trees[0], cwd))
@@ -141,4 +144,19 @@ func (l *Layout) Project(cwd string) string {
 		return mount.SourceAsListed() + strings.TrimPrefix(dir, mount.Point)
 	}
 	return dir
+}
+
+// believeHost takes the runner that stepshimctl has named, since a volume's top can be root's.
+// Behind an ID-mapped mount, only the owner of its files tells which number the runner has there.
+func (l *Layout) believeHost(env process.Env, mount string) {
+	runner, err := container.Recognise(env.Get(settings.RunnerVariable))
+	if err != nil {
+		return
+	}
+	if l.Runner.Unfit == nil && l.Runner.UID == 0 {
+		if dir, _ := statMounted(mount); container.MountOf(dir).Has("idmapped") {
+			return
+		}
+	}
+	l.Runner = container.Candidate{Owner: runner, Unfit: container.CheckOwner(runner)}
 }

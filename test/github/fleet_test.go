@@ -69,7 +69,7 @@ func TestChangedIsTrueOnlyIfSomethingChanged(t *testing.T) {
 		return rollOut(t, r, 0, "install", "github", "--fresh-home", "--cache", cache, r.Dir).Changed
 	}
 	equal(t, "at first", changed(), true)
-	for _, lost := range []string{r.Dir + "/.stepshim/run", r.Dir + "/.stepshim/stepshim", cache} {
+	for _, lost := range []string{r.Dir + "/.stepshim/jobs", r.Dir + "/.stepshim/stepshim", cache} {
 		write(t, lost, absent)
 		equal(t, "without "+lost, changed(), true)
 	}
@@ -90,7 +90,7 @@ func TestInstallKeepsChoicesAndSaysWhatItChanged(t *testing.T) {
 	equal(t, "changes", strings.Count(said, "Changed "), 1)
 	lacks(t, said, "Up to date")
 	has(t, again("--remove-containers=false", "--env", "STEPSHIM_UMASK="), "Changed remove_containers", "STEPSHIM_UMASK")
-	has(t, ctl(t, r, 0, "uninstall", "github", r.Dir), "docker rmi stepshim-helper", "cache prune --max-size 0", second)
+	has(t, ctl(t, r, 0, "uninstall", "github", r.Dir), "docker images -q stepshim-helper", "cache prune --max-size 0", second)
 }
 
 func TestEnvSetsDefaultsThatAJobCanOverrule(t *testing.T) {

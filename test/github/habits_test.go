@@ -59,24 +59,17 @@ func TestOperatorsHookRunsWhenTheRunnerCannotBeRead(t *testing.T) {
 func TestActionRunsWhenTheEngineCannotSeeTheInstallation(t *testing.T) {
 	r := installed(t)
 	j := r.StartJob(lab.JobOptions{})
-	step := j.Start(action(busybox(r), "true"))
+	step := j.Start(action(busybox(r), "cat /proc/1/comm; true"))
 	step.Must()
-	must(t, os.Remove(r.Dir+"/.stepshim/containers-run-the-shim"))
+	must(t, os.Remove(r.Dir+"/.stepshim/shim-volume"))
 	// Only the wrapper has the files, in a mount namespace of its own.
 	args := append([]string{"--mount", "sh", "-ec", `mount --bind "$0.moved" "$0"; exec setpriv --reuid 1001 --regid 1001 --clear-groups "$@"`, r.Dir + "/.stepshim", step.Cmd.Path}, step.Cmd.Args[1:]...)
 	must(t, os.Rename(r.Dir+"/.stepshim", r.Dir+"/.stepshim.moved"))
 	must(t, os.Mkdir(r.Dir+"/.stepshim", 0o755))
 	cmd := lab.Command(0, "unshare", args...)
 	cmd.Env = step.Cmd.Env
-	has(t, exits(t, lab.Run(t, cmd), 0), "runs without stepshim")
+	equal(t, "PID 1", lab.Start(t, cmd).Must(), "stepshim")
 	j.KillWorker()
-}
-
-func TestShimIsMountedWithALabelThatContainersMayRun(t *testing.T) {
-	r := installed(t)
-	j := r.StartJob(inBusybox(r))
-	has(t, r.Engine.Must("inspect", "--format", `{{range .Mounts}}{{.Source}}:{{.Mode}} {{end}}`, j.Container), "/.stepshim/stepshim:ro,z")
-	end(t, j)
 }
 
 func TestActionThatExits127RunsOnce(t *testing.T) {

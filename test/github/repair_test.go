@@ -28,7 +28,7 @@ func TestRepairCuresAPoisonedRunner(t *testing.T) {
 	equal(t, "findings", len(said.findings("files"))+len(said.findings("bazel")), 0)
 	wantClean(t, r)
 	equal(t, "entries in the workspace", len(lab.List(t, workspace)), 150_000)
-	equal(t, "images", e.Must("images", "--format", "{{.Repository}} {{.Size}}"), "stepshim-helper 0B")
+	equal(t, "images", e.Must("images", "--format", "{{.Repository}}"), "stepshim-helper")
 	has(t, ctl(t, r, 0, "repair", r.Dir), "Nothing to repair")
 }
 

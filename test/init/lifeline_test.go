@@ -2,6 +2,7 @@ package init_test
 
 import (
 	"os"
+	"os/exec"
 	"syscall"
 	"testing"
 	"time"
@@ -10,19 +11,17 @@ import (
 	"stepshim/test/lab"
 )
 
-// lifeline returns a step that is tied to a FIFO, and the client's end of that.
-func lifeline(t *testing.T) (place, *os.File) {
-	path := lab.Dir(t, 0) + "/lifeline"
-	check(t, syscall.Mkfifo(path, 0o600))
-	client, err := os.OpenFile(path, os.O_RDWR, 0)
-	check(t, err)
-	t.Cleanup(func() { client.Close() })
-	return step.with("--grace 10ms --lifeline " + path), client
+// tied gives a step a lifeline, and returns the client's end of that.
+func tied(t *testing.T, script string) (*exec.Cmd, *os.File) {
+	cmd := step.with("--grace 10ms --lifeline").script(t, script)
+	input, client := pipe(t)
+	cmd.Stdin = input
+	return cmd, client
 }
 
 func TestLifelineByteIsASignalAndEndsTheStepsDaemons(t *testing.T) {
-	p, client := lifeline(t)
-	proc := lab.Start(t, p.script(t, daemon(`trap "" TERM`)+"exec sleep 100"))
+	cmd, client := tied(t, daemon(`trap "" TERM`)+"exec sleep 100")
+	proc := lab.Start(t, cmd)
 	pid := pidAfter(t, proc, "daemon")
 	_, err := client.Write([]byte{byte(syscall.SIGHUP)})
 	check(t, err)
@@ -32,18 +31,20 @@ func TestLifelineByteIsASignalAndEndsTheStepsDaemons(t *testing.T) {
 }
 
 func TestLifelineEndIsTerm(t *testing.T) {
-	p, client := lifeline(t)
-	proc := ready(t, p.script(t, "echo ready; exec sleep 100"))
+	cmd, client := tied(t, "echo ready; exec sleep 100")
+	proc := ready(t, cmd)
 	client.Close()
 	want(t, proc.Wait(), lab.Result{Stdout: "ready\n", Status: 143})
 	// Now the client is gone before the step starts.
-	want(t, lab.Run(t, p.command(t, "sleep", "100")), lab.Result{Status: 143})
+	cmd, client = tied(t, "exec sleep 100")
+	client.Close()
+	want(t, lab.Run(t, cmd), lab.Result{Status: 143})
 }
 
 func TestLifelineEscalatesToKill(t *testing.T) {
 	t.Parallel()
-	p, client := lifeline(t)
-	proc := ready(t, p.script(t, "trap '' TERM; echo ready; exec sleep 100"))
+	cmd, client := tied(t, "trap '' TERM; echo ready; exec sleep 100")
+	proc := ready(t, cmd)
 	began := time.Now()
 	client.Close()
 	want(t, proc.Wait(), lab.Result{Stdout: "ready\n", Status: 137})
@@ -53,11 +54,16 @@ func TestLifelineEscalatesToKill(t *testing.T) {
 }
 
 func TestQuietLifelineChangesNothing(t *testing.T) {
-	p, _ := lifeline(t)
-	proc := lab.Start(t, p.script(t, daemon(":")))
+	cmd, _ := tied(t, daemon(":"))
+	proc := lab.Start(t, cmd)
 	pid := pidAfter(t, proc, "daemon")
 	defer end(-pid)
 	if proc.Must(); !running(pid) {
 		t.Error("the daemon is gone")
 	}
+}
+
+func TestTheCommandReadsAnEmptyPipeInPlaceOfTheLifeline(t *testing.T) {
+	cmd, _ := tied(t, "test -p /dev/stdin && cat && echo empty")
+	want(t, lab.Run(t, cmd), lab.Result{Stdout: "empty\n"})
 }

@@ -169,8 +169,8 @@ func TestJobRunsWhereAContainerCannotExecuteTheShim(t *testing.T) {
 	action := lab.Step{Image: image, Args: []string{"sh", "-c", "cat /proc/1/comm >>runs; true"}}
 	j := h.runner.StartJob(lab.JobOptions{})
 	succeeds(t, j.Do(action))
-	h.useAsDefault(before(t, h.Runc(), `[ "$last" != --bundle ] || sed -i 's|/.stepshim/stepshim","options":\[|&"noexec",|' "$arg/config.json"`))
-	for range 2 { // the first finds out by failing, and the second beforehand
+	h.useAsDefault(before(t, h.Runc(), `[ "$last" != --bundle ] || sed -i 's|/_data","options":\[|&"noexec",|' "$arg/config.json"`))
+	for range 2 {
 		result := j.Do(action)
 		succeeds(t, result)
 		contains(t, "the warning", result.Stderr, "runs without stepshim")

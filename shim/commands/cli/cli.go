@@ -14,6 +14,7 @@ import (
 	"stepshim/shim/commands/maintenance"
 	"stepshim/shim/job/docker"
 	"stepshim/shim/mechanisms/cachesize"
+	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/shim/version"
 	"stepshim/shim/ways/hostjob"
@@ -86,6 +87,7 @@ func internalCommands() []*cobra.Command {
 		hidden(maintenance.ScanTask.Name, maintenance.ScanTask.Serve),
 		hidden(maintenance.InstallsTask.Name, maintenance.InstallsTask.Serve),
 		hidden(cachesize.Task.Name, cachesize.Task.Serve),
+		hidden(engine.TrialTask.Name, engine.TrialTask.Serve),
 		hidden(doctor.ProbeCommand, doctor.Probe),
 		hidden("hook", func(args []string, _ io.Writer) error { return wrapper.Hook(args[0]) }),
 		hidden(hostjob.WatchCommand, func(args []string, _ io.Writer) error { return hostjob.Watch(args) }),

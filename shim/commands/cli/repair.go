@@ -47,6 +47,8 @@ func repair(cmd *cobra.Command, r *github.Runner, editor *files.Editor) error {
 		return planRepair(cmd, r, store, editor)
 	}
 	store.Finisher = job.ByOperator
+	config, _ := installation.LayoutOf(r.Dir).Config() // it need not be installed
+	installation.Inherit(r, store, config)
 	if err := store.EndDue(); err != nil {
 		return err
 	}
@@ -72,7 +74,8 @@ func repair(cmd *cobra.Command, r *github.Runner, editor *files.Editor) error {
 
 // checkIdle refuses while a job is running, or a container of one that stepshim has no record of.
 func checkIdle(r *github.Runner, store *job.Store) error {
-	if err := r.CheckIdle(); err != nil {
+	// The watcher of a job that has just ended may not have noticed that yet.
+	if err := r.CheckIdle(); err != nil && (!r.IsIdle() || !store.IsCleaningUp()) {
 		return err
 	}
 	all, _ := store.Engine().List(r.Work) // the repair reports a broken engine

@@ -41,6 +41,7 @@ func Examine(r *github.Runner, progress bool) *Report {
 	d.checkInstall()
 	if d.engine.Client != nil {
 		d.checkUmask()
+		d.checkSharing()
 	}
 	d.checkRoom()
 	d.checkRecentJobs(installation.LayoutOf(r.Dir).JobLog(), r.Dir)

@@ -77,7 +77,7 @@ func (d *doctor) checkUmask() {
 	c := Check{Topic: "umask", Status: OK, Summary: "docker exec has umask " + mask}
 	switch {
 	case err != nil:
-		c.Status, c.Summary, c.Cure = Finding, "could not be measured: "+err.Error(), "check that `docker run` works, and that the engine can see this program's file"
+		c.Status, c.Summary, c.Cure = Finding, "could not be measured: "+err.Error(), "check that `docker run` works"
 	case strings.ContainsAny(mask[2:], "0145") && d.covered:
 		c.Summary += ", which stepshim resets to 0022"
 	case strings.ContainsAny(mask[2:], "0145"):

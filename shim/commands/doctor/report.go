@@ -1,5 +1,5 @@
 // Package doctor examines a runner and its host. It changes nothing of the
-// runner's; on the engine it runs helper containers, and keeps their empty image.
+// runner's; on the engine it runs helper containers, and keeps their image.
 package doctor
 
 import (

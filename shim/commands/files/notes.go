@@ -41,7 +41,7 @@ func shown(value json.RawMessage) string {
 
 // WhatStays names what an uninstall leaves, since other installations may use it.
 func WhatStays(cache string) []string {
-	notes := []string{"The engine may still have the empty image " + engine.HelperImage + ". To remove it: docker rmi " + engine.HelperImage}
+	notes := []string{"The engine may still have stepshim's programs. To remove them: " + engine.RemoveOurs}
 	if cache != "" {
 		notes = append(notes, fmt.Sprintf("The cache in %s stays, and parts of it are root's. To empty it: stepshimctl cache prune --max-size 0 %[1]q", cache))
 	}

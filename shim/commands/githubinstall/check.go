@@ -22,12 +22,11 @@ func Check(r *github.Runner) (config installation.Config, isInstalled bool, faul
 		return config, false, nil
 	}
 	_, noWrapper := exec.LookPath(filepath.Join(l.Bin(), "docker"))
-	_, noLifelines := os.Stat(l.Lifelines())
 	_, noRecords := os.ReadDir(l.Jobs())
 	if err == nil {
 		_, err = exec.LookPath(config.Docker)
 	}
-	for _, err := range []error{err, installed.CheckShim(l.Shim()), noWrapper, noLifelines, noRecords} {
+	for _, err := range []error{err, installed.CheckShim(l.Shim()), noWrapper, noRecords} {
 		if err != nil {
 			faults = append(faults, err.Error())
 		}

@@ -71,6 +71,10 @@ func Install(r *github.Runner, opts Options, editor *files.Editor) (notes []stri
 	if err := i.configure(opts); err != nil {
 		return nil, err
 	}
+	untried, err := i.tryEngine()
+	if err != nil {
+		return nil, err
+	}
 	plan := i.plan()
 	if plan.hookDir, err = i.hookDir(); err != nil {
 		return nil, err
@@ -86,7 +90,7 @@ func Install(r *github.Runner, opts Options, editor *files.Editor) (notes []stri
 	}
 	i.catchUp()
 	edited, err := i.editRunnersFiles(env)
-	notes = files.Differences(earlier, i.config, "env")
+	notes = append(files.Differences(earlier, i.config, "env"), untried...)
 	if i.config.FreshHome != earlier.FreshHome {
 		notes = append(notes, cacheKeysNote)
 	}
@@ -146,9 +150,9 @@ func (i *installer) plan() envPlan {
 
 func (i *installer) writeOwnFiles(ctl, shim string) error {
 	l := i.layout
-	err := errors.Join(i.MakeDir(string(l), 0o700), i.MakeDir(l.Bin(), 0o755), i.MakeDir(l.Lifelines(), 0o755), i.MakeDir(l.Jobs(), 0o700), i.MakeDir(l.Home(), 0o700))
+	err := errors.Join(i.MakeDir(string(l), 0o700), i.MakeDir(l.Bin(), 0o755), i.MakeDir(l.Jobs(), 0o700), i.MakeDir(l.Home(), 0o700))
 	if err == nil {
-		err = errors.Join(i.Copy(shim, l.Shim()), i.Copy(ctl, l.Ctl()), i.WriteJSON(l.ConfigPath(), i.config, 0o644))
+		err = errors.Join(i.copyShim(shim), i.Copy(ctl, l.Ctl()), i.WriteJSON(l.ConfigPath(), i.config, 0o644))
 	}
 	// Both hooks are written, since a runner that has not been restarted may call either.
 	for _, event := range slices.Sorted(maps.Keys(installation.HookVariables)) {
@@ -165,7 +169,7 @@ func (i *installer) writeOwnFiles(ctl, shim string) error {
 // removeObsolete deletes what earlier releases wrote and this one does not read. The link
 // would shadow the real program, and each record would keep a watcher trying for an hour.
 func (i *installer) removeObsolete() (err error) {
-	err = i.Remove(filepath.Join(i.layout.Bin(), "docker-compose"))
+	err = errors.Join(i.Remove(filepath.Join(i.layout.Bin(), "docker-compose")), i.Remove(i.layout.Path("containers-run-the-shim")))
 	records, _ := os.ReadDir(i.layout.Path("containers"))
 	for _, record := range records {
 		err = errors.Join(err, i.Remove(i.layout.Path("containers", record.Name())))
@@ -185,4 +189,14 @@ func (i *installer) restartNote() string {
 		return fmt.Sprintf("Restart the runner for this to take effect: in %s, run sudo ./svc.sh stop && sudo ./svc.sh start", i.Dir)
 	}
 	return "Restart the runner for this to take effect: stop " + i.Path("run.sh") + " and start it again."
+}
+
+// copyShim also has the next container's launch give the engine the new one.
+func (i *installer) copyShim(shim string) error {
+	editor := files.Editor{Out: i.Out, DryRun: i.DryRun}
+	if err := editor.Copy(shim, i.layout.Shim()); err != nil || !editor.Changed {
+		return err
+	}
+	i.Changed = true
+	return i.Remove(i.layout.Delivered())
 }

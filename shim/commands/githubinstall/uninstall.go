@@ -3,9 +3,11 @@ package githubinstall
 import (
 	"errors"
 	"os"
+	"path/filepath"
 	"time"
 
 	"stepshim/shim/commands/files"
+	"stepshim/shim/job"
 	"stepshim/shim/systems/github"
 	"stepshim/shim/ways/installation"
 )
@@ -33,7 +35,7 @@ func Uninstall(r *github.Runner, editor *files.Editor) (notes []string, err erro
 		err = errors.Join(i.Remove(i.layout.Bin()), i.Remove(i.layout.ConfigPath()))
 		return append(files.WhatStays(i.config.Cache), i.restartNote(), "Then run this command again, to remove the hooks that it still calls."), err
 	}
-	if err = errors.Join(i.removeHookLink(), i.Remove(string(i.layout))); !editor.Changed {
+	if err = errors.Join(i.removeHookLink(), i.Remove(filepath.Join(r.Work, job.CopiesDir)), i.Remove(string(i.layout))); !editor.Changed {
 		return []string{"stepshim is not installed here."}, err
 	} else if editor.DryRun {
 		return nil, err

@@ -4,8 +4,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/moby/moby/api/types/mount"
-
 	"stepshim/shim/mechanisms/bazel"
 	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/engine"
@@ -28,17 +26,15 @@ type InstallsRequest struct {
 
 // do needs root only for a cache, since the trees have been handed back.
 func (r InstallsRequest) do(host string) (*Findings, error) {
-	if r.Cache == "" {
-		return InstallsTask.Run(r)
+	found, err := InstallsTask.Run(InstallsRequest{Trees: r.Trees})
+	if err != nil || r.Cache == "" {
+		return found, err
 	}
-	mounts := []mount.Mount{engine.Bind(r.Cache, false)}
-	for _, tree := range r.Trees {
-		if dir, _, err := inode.PinPath(tree); err == nil { // The engine would follow a link.
-			mounts = append(mounts, engine.Bind(tree, false))
-			dir.Close()
-		}
+	inCache, err := InstallsTask.AsRoot(host, InstallsRequest{Cache: r.Cache}, engine.Bind(r.Cache, false))
+	if err == nil {
+		found.Installs, found.Problems = append(found.Installs, inCache.Installs...), append(found.Problems, inCache.Problems...)
 	}
-	return InstallsTask.AsRoot(host, r, mounts...)
+	return found, err
 }
 
 // InstallsTask carries out an [InstallsRequest].

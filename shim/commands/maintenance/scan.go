@@ -14,6 +14,7 @@ import (
 
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/bazel"
+	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
@@ -38,8 +39,10 @@ type Findings struct {
 
 // Request asks for a runner to be examined. Its paths hold no links.
 type Request struct {
-	// Marker is a file that the runner owns.
-	Marker, Work, Tools, Cache string
+	Work, Tools, Cache string
+	// Origin is that of the runner's IDs.
+	Runner inode.Owner
+	Origin container.Origin
 	// Keep holds the rules of each reason for which something is kept. Those of Asked are no finding.
 	Keep     [][]keep.Rule
 	Asked    []keep.Rule
@@ -49,13 +52,13 @@ type Request struct {
 // Scan examines a runner whose jobs use the engine at host, and cache. It changes nothing.
 // If it cannot be root, it sees what this user can.
 func Scan(r *github.Runner, host, cache string, kept []job.Kept, progress bool) (*Findings, error) {
-	req := Request{Marker: r.Marker, Work: r.Work, Tools: inode.Resolved(r.Tools()), Cache: cache, Progress: progress}
+	req := Request{Runner: r.Owner, Origin: container.OriginOf(r.Owner), Work: r.Work, Tools: inode.Resolved(r.Tools()), Cache: cache, Progress: progress}
 	for _, k := range kept {
 		if req.Keep = append(req.Keep, k.Rules); k.Why == job.OnRequest {
 			req.Asked = append(req.Asked, k.Rules...)
 		}
 	}
-	mounts := []mount.Mount{engine.Bind(req.Marker, true), engine.Bind(req.Work, true), engine.Bind(cache, true)}
+	mounts := []mount.Mount{engine.Bind(req.Work, true), engine.Bind(cache, true)}
 	if !inode.Within(req.Tools, req.Work) {
 		mounts = append(mounts, engine.Bind(req.Tools, true))
 	}
@@ -67,16 +70,13 @@ func Scan(r *github.Runner, host, cache string, kept []job.Kept, progress bool) 
 
 // ScanTask is the work of [Scan].
 var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Request) (*Findings, error) {
-	marker, err := inode.StatPath(r.Marker)
-	if err != nil {
-		return nil, err
-	}
+
 	s := &scanner{Request: r, Findings: &Findings{Foreign: map[string]*report.Sample{}, Locked: map[string]*report.Sample{}, Kept: map[int]*report.Sample{}}}
 	if r.Progress {
 		defer report.ShowProgress(r.Work, &s.seen, report.Log{}.Printf)()
 	}
 	var workspaces []string
-	s.facts, workspaces = github.AllJobs(r.Work, r.Tools, marker.Owner)
+	s.facts, workspaces = github.AllJobs(r.Work, r.Tools, r.Origin.Translate(r.Runner))
 	for _, workspace := range workspaces {
 		listed, err := keep.Listed(workspace)
 		s.AddPath("read", workspace+"/"+keep.FileName, err)

@@ -37,8 +37,6 @@ const projectLabel = "com.docker.compose.project.working_dir"
 type Engine struct {
 	// Host is the engine's address, or "" for the default.
 	Host string
-	// Marker is a file or directory that the runner owns.
-	Marker string
 
 	api    engine.Engine
 	failed error

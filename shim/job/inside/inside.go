@@ -43,6 +43,8 @@ type Facts struct {
 	Users   account.Database
 	Account account.User
 	Secrets private.Values
+	// Client is the lifeline to the docker client on the host, if there is one.
+	Client process.Lifeline
 	// Project names what is being built, and Step what it is about to do, if there is a cache.
 	Project string
 	Step    cache.Step
@@ -84,7 +86,9 @@ func Run(facts Facts) int {
 	} else {
 		c.nameUnclaimed()
 		c.nameMountPoints()
-		status, exit.Cancelled, leftovers = c.run()
+		if status, exit.Cancelled, leftovers = c.run(); status != 0 && c.explainsOnlyFailure() {
+			c.checkWorkspace()
+		}
 	}
 	c.exited(exit, leftovers)
 	return c.report(status)

@@ -45,7 +45,9 @@ func (c *call) prepare() error {
 	if err != nil || len(c.Command) == 0 {
 		return err
 	}
-	c.checkWorkspace()
+	if !c.explainsOnlyFailure() {
+		c.checkWorkspace()
+	}
 	c.attachCache()
 	c.repairBazel()
 	return c.storeSecrets()
@@ -170,4 +172,10 @@ func (c *call) canWrite(dir inode.File) bool {
 		bits >>= 3
 	}
 	return bits&0o3 == 0o3 || slices.Contains(acl.Writers(dir), c.Account.UID)
+}
+
+// explainsOnlyFailure holds for a runner that is root. It lends its workspace to no user, and
+// most of the actions that cannot write there do not want to.
+func (c *call) explainsOnlyFailure() bool {
+	return c.FromHost() && errors.Is(c.Layout.Runner.Unfit, container.ErrHostRoot)
 }

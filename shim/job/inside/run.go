@@ -23,7 +23,6 @@ func (c *call) run() (status int, cancelled bool, leftovers process.Set) {
 	if sig := c.signals.Interrupted(); sig != 0 {
 		return process.StatusSignal + int(sig), false, nil
 	}
-	lifeline := c.openLifeline()
 	child, err := c.signals.Start(process.Command{
 		Args: c.Command, Env: c.Env, User: c.credential(), ChildOnly: c.SignalChild,
 		DiesWithShim: c.FromHost(), // as the engine kills a health check that times out
@@ -32,7 +31,7 @@ func (c *call) run() (status int, cancelled bool, leftovers process.Set) {
 		c.Log.Printf("%v", err)
 		return err.Status, false, nil
 	}
-	outcome := child.Wait(lifeline)
+	outcome := child.Wait(c.Client)
 	if !c.isWhole() {
 		orphans, err := process.Orphans()
 		c.job.Outcome().AddPath("keep track of what the step left running", "", err)
@@ -41,17 +40,6 @@ func (c *call) run() (status int, cancelled bool, leftovers process.Set) {
 		}
 	}
 	return outcome.Status, outcome.Cancelled, child.Leftovers(c.job.IsHelper)
-}
-
-func (c *call) openLifeline() process.Lifeline {
-	if c.Lifeline == "" {
-		return process.NoLifeline
-	}
-	lifeline, err := process.OpenLifeline(c.Lifeline)
-	if err != nil {
-		c.Log.Warnf("cancelling this step will not stop it: open %s: %v", c.Lifeline, err)
-	}
-	return lifeline
 }
 
 // credential returns who the command becomes, or nil if it stays as it is.

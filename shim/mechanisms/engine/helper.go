@@ -5,12 +5,14 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
 	"runtime/debug"
 	"slices"
+	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/types/container"
@@ -18,23 +20,24 @@ import (
 	"github.com/moby/moby/client"
 
 	"stepshim/shim/mechanisms/process"
+	"stepshim/shim/mechanisms/report"
 )
 
-// A helper is a container that runs this very program as root, so that a user
-// who can reach Docker needs no sudo. Its image is empty and is made here.
+// A helper is a container that runs this very program as root, so that a user who can
+// reach Docker needs no sudo. The program gets there as an image, through the engine's API.
 const (
-	// HelperImage is that image.
-	HelperImage = "stepshim-helper:empty"
 	// helperLabel says which user and process made it.
 	helperLabel = "stepshim.helper"
-	// HelperProgram is where a helper has this program.
-	HelperProgram = "/.stepshim/stepshimctl"
+	// HelperProgram is where a helper has its program.
+	HelperProgram = "/stepshim-helper"
 )
 
 // Helper describes a helper container.
 type Helper struct {
-	Args   []string
-	Mounts []mount.Mount
+	// Program is the file that its image holds, or "" for this program. Entrypoint, if set, is run instead.
+	Program, Entrypoint string
+	Args                []string
+	Mounts              []mount.Mount
 	// Runtime is an OCI runtime, or "" for the default.
 	Runtime string
 }
@@ -48,18 +51,18 @@ func Bind(path string, readOnly bool) mount.Mount {
 // network, and only the capabilities that work on files. It runs no other program,
 // so it goes without no-new-privileges, under which Docker's snap cannot start one.
 func (e Engine) CreateHelper(h Helper) (id string, err error) {
-	self, err := os.Executable()
+	program := cmp.Or(h.Program, "/proc/self/exe")
+	image, err := imageOf(program)
 	if err != nil {
 		return "", err
 	}
-	program := mount.Mount{Type: mount.TypeBind, Source: self, Target: HelperProgram, ReadOnly: true}
 	options := client.ContainerCreateOptions{
 		Config: &container.Config{
-			Image: HelperImage, Entrypoint: []string{HelperProgram}, Cmd: h.Args, User: "0:0",
+			Image: image, Entrypoint: []string{cmp.Or(h.Entrypoint, HelperProgram)}, Cmd: h.Args, User: "0:0",
 			Labels: map[string]string{helperLabel: newMaker()}, NetworkDisabled: true,
 		},
 		HostConfig: &container.HostConfig{
-			Mounts: slices.Concat(libraries(), []mount.Mount{program}, h.Mounts), Runtime: h.Runtime,
+			Mounts: append(libraries(), h.Mounts...), Runtime: h.Runtime,
 			AutoRemove: true, ReadonlyRootfs: true, NetworkMode: "none", UsernsMode: "host",
 			LogConfig: container.LogConfig{Type: "none"}, SecurityOpt: []string{"label=disable"},
 			// With UsernsMode, Docker 20.10.5 would ask for all groups, which a rootless engine does not have.
@@ -73,12 +76,12 @@ func (e Engine) CreateHelper(h Helper) (id string, err error) {
 	}
 	created, err := Ask(e, create)
 	if cerrdefs.IsNotFound(err) {
-		if err = e.importEmptyImage(); err == nil {
+		if err = e.importProgram(program, image); err == nil {
 			created, err = Ask(e, create)
 		}
 	}
 	if err != nil {
-		return "", fmt.Errorf("create a helper container: %w", err)
+		return "", cmp.Or(missingSource(err, h.Mounts), fmt.Errorf("create a helper container: %w", err))
 	}
 	return created.ID, nil
 }
@@ -125,33 +128,6 @@ func libraries() (mounts []mount.Mount) {
 	return mounts
 }
 
-// EmptyImage returns the name of an image with nothing in it, which it makes if need be.
-func (e Engine) EmptyImage() (string, error) {
-	_, err := e.InspectImage(HelperImage)
-	if cerrdefs.IsNotFound(err) {
-		err = e.importEmptyImage()
-	}
-	return HelperImage, err
-}
-
-// InspectImage describes an image.
-func (e Engine) InspectImage(name string) (client.ImageInspectResult, error) {
-	return Ask(e, func(ctx context.Context) (client.ImageInspectResult, error) { return e.ImageInspect(ctx, name) })
-}
-
-func (e Engine) importEmptyImage() error {
-	emptyTar := client.ImageImportSource{Source: bytes.NewReader(make([]byte, 1024)), SourceName: "-"}
-	_, err := Ask(e, func(ctx context.Context) (int64, error) {
-		progress, err := e.ImageImport(ctx, emptyTar, HelperImage, client.ImageImportOptions{})
-		if err != nil {
-			return 0, err
-		}
-		defer progress.Close()
-		return io.Copy(io.Discard, progress)
-	})
-	return err
-}
-
 // RunHelper runs a helper to its end, and returns its standard output. Ctrl-C removes
 // the helper. If this process dies, the helper still finishes.
 func (e Engine) RunHelper(h Helper, stderr io.Writer) ([]byte, error) {
@@ -176,4 +152,28 @@ func (e Engine) RunHelper(h Helper, stderr io.Writer) ([]byte, error) {
 		return nil, fmt.Errorf("run a helper container: %w", err)
 	}
 	return stdout.Bytes(), nil
+}
+
+// RunQuietHelper is [Engine.RunHelper] for a program that writes to standard error only when it fails.
+func (e Engine) RunQuietHelper(h Helper) (out []byte, err error) {
+	err = retry(func() error {
+		var complaint bytes.Buffer
+		if out, err = e.RunHelper(h, &complaint); err == nil && complaint.Len() > 0 {
+			return errors.New(strings.TrimSpace(complaint.String()))
+		}
+		return err
+	})
+	return out, err
+}
+
+// retry is needed because a prune can remove a helper's image, or the helper itself before it has started.
+func retry(attempt func() error) (err error) {
+	const tries = 5
+	for range tries {
+		err = attempt()
+		if _, notShared := errors.AsType[NotShared](err); err == nil || notShared || errors.Is(err, report.ErrNoAnswer) || errors.Is(err, context.Canceled) {
+			break
+		}
+	}
+	return err
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,8 +8,6 @@ import (
 	"os/signal"
 	"syscall"
 	"time"
-
-	"stepshim/shim/mechanisms/report"
 
 	"github.com/moby/moby/api/types/mount"
 )
@@ -28,11 +25,14 @@ type order[Request any] struct {
 	// StartBy is before the caller can have given up. An engine that was hung may start the
 	// helper long afterwards, when the directories are another job's.
 	StartBy time.Time
+	// Seen holds the mounts, so that the helper works in no other directory of the same path.
+	Seen map[string]sighting
 }
 
 type answer[Result any] struct {
-	Result Result
-	Error  string
+	Result    Result
+	Error     string
+	NotShared NotShared
 }
 
 // AsRoot carries the request out with root's rights, through the engine at host if need be.
@@ -48,32 +48,33 @@ func (t Task[Request, Result]) AsRoot(host string, request Request, mounts ...mo
 	return t.InHelper(e, request, mounts...)
 }
 
-// A prune can remove the helper's image, or the helper itself before it has started.
-const helperTries = 5
-
 // InHelper carries the request out in a helper. Mounts whose source does not exist are left out.
-func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mount.Mount) (_ Result, err error) {
-	var helper Helper
-	for _, m := range mounts {
-		if _, err := os.Stat(m.Source); err == nil {
-			helper.Mounts = append(helper.Mounts, m)
-		}
-	}
+// If the engine does not have one of the others, it does nothing, and fails with [NotShared].
+func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mount.Mount) (Result, error) {
 	var got answer[Result]
-	for range helperTries {
-		got, err = t.try(e, helper, request)
-		if err == nil || errors.Is(err, report.ErrNoAnswer) || errors.Is(err, context.Canceled) {
-			break
-		}
-	}
-	if err == nil && got.Error != "" {
+	err := retry(func() (err error) {
+		got, err = t.try(e, request, mounts)
+		return err
+	})
+	switch {
+	case err != nil:
+	case got.NotShared != "":
+		err = got.NotShared
+	case got.Error != "":
 		err = errors.New(got.Error)
 	}
 	return got.Result, err
 }
 
-func (t Task[Request, Result]) try(e Engine, helper Helper, request Request) (got answer[Result], err error) {
-	text, err := json.Marshal(order[Request]{request, time.Now().Add(patience)})
+func (t Task[Request, Result]) try(e Engine, request Request, mounts []mount.Mount) (got answer[Result], err error) {
+	var helper Helper
+	given := order[Request]{Request: request, StartBy: time.Now().Add(patience), Seen: map[string]sighting{}}
+	for _, m := range mounts {
+		if seen, err := sight(m.Source); err == nil && m.Source != "" {
+			helper.Mounts, given.Seen[m.Source] = append(helper.Mounts, m), seen
+		}
+	}
+	text, err := json.Marshal(given)
 	if err != nil {
 		return got, err
 	}
@@ -94,6 +95,11 @@ func (t Task[Request, Result]) Serve(args []string, out io.Writer) error {
 	}
 	if time.Now().After(given.StartBy) {
 		return errors.New("the engine has started the helper container too late")
+	}
+	for path, seen := range given.Seen {
+		if !seen.isAt(path) {
+			return json.NewEncoder(out).Encode(answer[Result]{NotShared: NotShared(path)})
+		}
 	}
 	result, err := t.Run(given.Request)
 	got := answer[Result]{Result: result}

@@ -15,17 +15,25 @@ import (
 const CancelTimeout = 5 * time.Second
 
 // A Lifeline ties a command to a client on the host, which docker exec does
-// not. It is the read end of a FIFO. A byte is a signal that cancels the
+// not. It is the read end of a pipe. A byte is a signal that cancels the
 // command; the end of the stream means that the client is gone.
 type Lifeline int
 
 // NoLifeline is the Lifeline of a command that has none.
 const NoLifeline Lifeline = -1
 
-// OpenLifeline opens the FIFO at path.
-func OpenLifeline(path string) (Lifeline, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
-	if err != nil {
+// TakeLifeline takes standard input as the lifeline. In its place the command gets what Docker
+// gives for no input: an empty pipe after exec -i, and otherwise /dev/null.
+func TakeLifeline(emptyPipe bool) (Lifeline, error) {
+	fd, err := unix.FcntlInt(uintptr(unix.Stdin), unix.F_DUPFD_CLOEXEC, unix.Stderr+1)
+	var pipe [2]int
+	if emptyPipe && unix.Pipe2(pipe[:], unix.O_CLOEXEC) == nil {
+		_ = unix.Dup3(pipe[0], unix.Stdin, 0) // Both descriptors are open.
+		_, _ = unix.Close(pipe[0]), unix.Close(pipe[1])
+	} else {
+		Release(unix.Stdin)
+	}
+	if err = cmp.Or(err, unix.SetNonblock(fd, true)); err != nil {
 		return NoLifeline, err
 	}
 	return Lifeline(fd), nil
@@ -56,8 +64,7 @@ func (c *Child) Wait(lifeline Lifeline) Outcome {
 	var killAt time.Time
 	closeAt := time.Now().Add(closeInheritedAfter)
 	var cancelled bool
-	// poll(2) says nothing of a FIFO whose writer left before it was opened.
-	lifelineReady := lifeline != NoLifeline
+	var lifelineReady bool
 	for {
 		if lifelineReady {
 			signals := lifeline.read()

@@ -19,8 +19,6 @@ type Runner struct {
 	// Owner is who it works as.
 	Owner inode.Owner
 	Env   EnvFile
-	// Marker is a file or directory that it owns.
-	Marker string
 }
 
 // Open reads the runner in dir, and refuses a directory that is not one. An ephemeral
@@ -37,7 +35,7 @@ func Open(dir, lastWork string) (*Runner, error) {
 	}
 	for _, name := range []string{configFile, diag, "."} {
 		if marker, err := inode.StatPath(r.Path(name)); err == nil {
-			r.Marker, r.Owner = r.Path(name), marker.Owner
+			r.Owner = marker.Owner
 			break
 		}
 	}
@@ -103,4 +101,15 @@ func (r *Runner) InWork(path string) string {
 		}
 	}
 	return ""
+}
+
+// WorkOutlastsRunner reports whether the work folder lies outside the runner's directory, or
+// on a mount of its own, and so can pass to another runner when this one has gone.
+func (r *Runner) WorkOutlastsRunner() bool {
+	work, isMountPoint, err := inode.PinPath(r.Work)
+	if err != nil {
+		return false
+	}
+	work.Close()
+	return isMountPoint || !inode.Within(r.Work, r.Dir)
 }

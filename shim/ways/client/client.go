@@ -68,9 +68,9 @@ func (c Client) Become(args []string) int {
 }
 
 // Call runs the client to its end, and returns its status. It dies with this process.
-func (c Client) Call(args []string, stdout io.Writer) int {
+func (c Client) Call(args []string, stdin *os.File, stdout io.Writer) int {
 	cmd := c.Command(args)
-	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, stdout, os.Stderr
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdout, os.Stderr
 	if err := cmd.Start(); err != nil {
 		report.Log{}.Printf("%v", err)
 		return process.StatusNotFound

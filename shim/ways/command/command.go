@@ -33,6 +33,7 @@ func Run(s *settings.Settings, env process.Env) int {
 	if github.InWorkflow(env) {
 		g.Log = github.Log
 	}
+	g.takeLifeline()
 	status, err := g.run()
 	if err != nil {
 		g.Log.Printf("%v", err)
@@ -174,5 +175,16 @@ func (g *gatherer) eraseSecrets() {
 	}
 	if err := process.Erase(g.PrivateEnv); err != nil {
 		g.Log.Warnf("hide $%s: %v", strings.Join(g.PrivateEnv, ", $"), err)
+	}
+}
+
+// takeLifeline comes first, since even a command that runs without the shim must not wait for that input.
+func (g *gatherer) takeLifeline() {
+	if g.Client = process.NoLifeline; !g.Lifeline {
+		return
+	}
+	var err error
+	if g.Client, err = process.TakeLifeline(g.Mode == settings.Exec); err != nil {
+		g.Log.Warnf("cancelling this step will not stop it: read standard input: %v", err)
 	}
 }

@@ -37,7 +37,7 @@ func openSite(dir, host string) (_ *site, err error) {
 }
 
 // reconnect forgets that the engine has failed.
-func (s *site) reconnect() { s.store.Use(&docker.Engine{Host: s.host, Marker: s.store.Path}) }
+func (s *site) reconnect() { s.store.Use(&docker.Engine{Host: s.host}) }
 
 // Logs returns the paths of this user's logs, one for each engine.
 func Logs() (paths []string, err error) {

@@ -16,7 +16,22 @@ func OpenJobs(r *github.Runner, host string) (*job.Store, error) {
 	if err != nil {
 		store.Dir = inode.Dir{File: inode.File{FD: -1}}
 	}
-	store.Use(&docker.Engine{Host: host, Marker: r.Marker})
+	store.Use(&docker.Engine{Host: host})
 	store.Log = job.Log{Path: l.JobLog(), Way: "github"}
+	if err == nil && r.WorkOutlastsRunner() {
+		store.LeaveCopiesIn(r.Work)
+	}
 	return store, err
+}
+
+// Inherit gives the store what a runner that had the work folder before has left undone there.
+func Inherit(r *github.Runner, store *job.Store, config Config) {
+	store.Inherit(func(workspace string) job.Facts {
+		facts := github.Job(r.Work, workspace, r.Tools(), r.Owner)
+		if workspace == "" {
+			facts, _ = github.AllJobs(r.Work, r.Tools(), r.Owner)
+		}
+		facts.RemovesContainers = config.RemoveContainers
+		return facts
+	})
 }

@@ -42,9 +42,6 @@ func (l Layout) Bin() string { return l.Path("bin") }
 // Shim is the stepshim that containers get.
 func (l Layout) Shim() string { return l.Path("stepshim") }
 
-// Lifelines holds a FIFO for each running step. Containers see it read-only.
-func (l Layout) Lifelines() string { return l.Path("run") }
-
 // Home is the HOME of host steps, if each job has a fresh one.
 func (l Layout) Home() string { return l.Path("home") }
 
@@ -136,3 +133,6 @@ func (l Layout) Config() (config Config, err error) {
 	err = installed.ReadConfig(l.ConfigPath(), ConfigFormat, &config)
 	return config, err
 }
+
+// Delivered says which volume of the engine has been given the shim, and when that was made.
+func (l Layout) Delivered() string { return l.Path("shim-volume") }

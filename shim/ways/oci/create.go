@@ -14,7 +14,6 @@ import (
 
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
-	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
@@ -45,13 +44,12 @@ func (r *handler) create() error {
 		return err
 	}
 	s, doc := r.survey(spec), &document{text: text}
-	isHelper := mountsAt(spec, engine.HelperProgram) // it must see the true owners
 	switch {
 	case len(s.binds) == 0, s.hasShim && !r.config.MapRoot:
 		return nil
-	case isHelper && slices.Contains(spec.Process.Args, ProbeArgument) && r.whyNotMap(s, s.binds) == nil:
+	case isHelper(spec) && slices.Contains(spec.Process.Args, ProbeArgument) && r.whyNotMap(s, s.binds) == nil:
 		doc.mapMounts(s.binds, s.runner)
-	case isHelper:
+	case isHelper(spec): // It must see the true owners.
 		return nil
 	default:
 		c, err := r.begin(s)

@@ -9,6 +9,7 @@ import (
 
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
+	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems"
@@ -62,9 +63,8 @@ func mountsOf(spec *specs.Spec, binds []bind) github.Mounts {
 	return mounts
 }
 
-func mountsAt(spec *specs.Spec, destination string) bool {
-	return slices.ContainsFunc(spec.Mounts, func(m specs.Mount) bool { return m.Destination == destination })
-}
+// isHelper allows for the init that an engine can put before every container's program.
+func isHelper(spec *specs.Spec) bool { return slices.Contains(spec.Process.Args, engine.HelperProgram) }
 
 // survey finds what the container shares with a runner. If that is nothing, it has no binds.
 func (r *handler) survey(spec *specs.Spec) *survey {

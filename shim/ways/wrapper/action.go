@@ -1,15 +1,11 @@
 package wrapper
 
 import (
-	"bytes"
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"slices"
 
 	"stepshim/shim/job"
-	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/process"
@@ -20,9 +16,6 @@ import (
 // run runs a Docker action through the shim. In a job with no container of its
 // own, the shim hands the action's outputs back as it exits.
 func (l *launch) run() (int, error) {
-	if err := l.checkShimRuns(); err != nil {
-		return 0, err
-	}
 	image, err := l.engine.InspectImage(l.Image)
 	if err != nil || image.Config == nil {
 		return 0, fmt.Errorf("inspect image %s: %w", l.Image, err)
@@ -41,16 +34,13 @@ func (l *launch) run() (int, error) {
 		return 0, err
 	}
 	showEarlierWarnings(j)
-	lifeline, release := l.openLifeline()
-	defer release()
-	var asRoot []string
+	options := []string{"--interactive"}
 	user := userFlag(image.Config.User)
 	if user != nil {
-		asRoot = []string{"--user", "0:0"}
+		options = append(options, "--user", "0:0")
 	}
-	status := l.real.Call(slices.Concat(l.args(asRoot...), l.handBackFlags(j), user, lifeline, []string{"--"}, command), os.Stdout)
+	status := l.callWithLifeline(slices.Concat(l.args(options...), l.handBackFlags(j), user, []string{lifelineFlag, "--"}, command))
 	if mayNeverHaveRun := status >= process.StatusFailed && status < process.StatusSignal; mayNeverHaveRun {
-		_ = os.Remove(l.layout.Path(shimProof)) // the host may have changed since
 		if err := l.checkShimRuns(); err != nil {
 			return 0, err
 		}
@@ -62,32 +52,6 @@ func (l *launch) run() (int, error) {
 		j.NoteDeleted(l.Name)
 	}
 	return status, nil
-}
-
-// shimProof is a file that says that checkShimRuns has succeeded.
-const shimProof = "containers-run-the-shim"
-
-// checkShimRuns makes sure, once, that a container can run the shim. The engine may
-// not see the file, or a policy may forbid it. A failed run could not be told from a
-// failed action.
-func (l *launch) checkShimRuns() error {
-	if _, err := os.Stat(l.layout.Path(shimProof)); err == nil {
-		return nil
-	}
-	id, err := l.engine.CreateHelper(engine.Helper{}) // unlike -v, this refuses a path that the engine lacks
-	if err != nil {
-		return err
-	}
-	image, err := l.engine.EmptyImage()
-	if err = errors.Join(err, l.engine.Remove(id, false)); err != nil {
-		return err
-	}
-	probe := exec.Command(l.real.Path, "run", "--rm", "--network=none", "-v", l.shimMount(), "--entrypoint", settings.MountedShim, image, "--version")
-	if out, err := probe.CombinedOutput(); err != nil {
-		return fmt.Errorf("run %s in a container: %w: %s", l.layout.Shim(), err, bytes.TrimSpace(out))
-	}
-	_ = os.WriteFile(l.layout.Path(shimProof), nil, 0o600) // else it is checked again
-	return nil
 }
 
 // handBackFlags tells an action's shim whether to hand back, and what to leave.

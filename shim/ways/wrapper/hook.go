@@ -6,7 +6,6 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"syscall"
 
 	"stepshim/shim/job"
@@ -56,6 +55,7 @@ func (w *wrapper) onEvent(event string) error {
 		}
 	default: // an install or uninstall, which finishes what is due
 		s.store.Finisher = job.ByOperator
+		s.inherit()
 		err = s.store.EndDue()
 		s.store.Outcome.Report("", w.log)
 	}
@@ -63,7 +63,7 @@ func (w *wrapper) onEvent(event string) error {
 }
 
 func (s *site) begin(facts job.Facts) error {
-	s.clearLifelines()
+	s.inherit()
 	facts.Hooked, facts.Current = true, s.runner.CurrentFiles(os.Environ())
 	if s.hasFreshHome() {
 		s.remakeHome()
@@ -93,13 +93,6 @@ func (s *site) prepareSteps() error {
 func (s *site) operatorsHookFollows() bool {
 	inEffect := os.Getenv(github.CompletedHook)
 	return inEffect != "" && !installation.IsOwnPath(inEffect) || installation.OperatorHook(s.runner, github.CompletedHook) != ""
-}
-
-func (w *wrapper) clearLifelines() {
-	entries, _ := os.ReadDir(w.layout.Lifelines())
-	for _, entry := range entries {
-		_ = os.Remove(filepath.Join(w.layout.Lifelines(), entry.Name()))
-	}
 }
 
 // becomeHook runs the operator's hook as the runner would have.

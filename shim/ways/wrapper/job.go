@@ -24,7 +24,7 @@ func (w *wrapper) open() (*site, error) {
 		return nil, err
 	}
 	_ = os.Mkdir(w.layout.Jobs(), 0o700) // it is usually there
-	r.Marker = w.layout.Jobs()           // An ephemeral runner deletes its own file as the job ends.
+
 	store, err := installation.OpenJobs(r, w.config.Host)
 	return &site{w, r, store}, err
 }
@@ -66,3 +66,6 @@ func (s *site) afterLastStep(j *job.Job) {
 	s.store.Outcome.AddPath("end the job", "", j.End(job.Conclusion{}))
 	s.store.Outcome.Report(j.Facts().Workspace, s.log)
 }
+
+// inherit takes over what a runner that had this work folder before has left undone.
+func (s *site) inherit() { installation.Inherit(s.runner, s.store, s.config) }

@@ -12,9 +12,9 @@ import (
 	"stepshim/shim/ways/client"
 
 	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
-	"stepshim/shim/mechanisms/installed"
 	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
@@ -32,6 +32,8 @@ type launch struct {
 	*site
 	github.Launch
 	engine engine.Engine
+	// volume holds the shim on the engine's side.
+	volume string
 }
 
 func (w *wrapper) prepare(call github.Launch) (*launch, error) {
@@ -42,20 +44,19 @@ func (w *wrapper) prepare(call github.Launch) (*launch, error) {
 	if inode.Resolved(call.Mounts().Work()) != s.runner.Work {
 		return nil, errOtherRunner
 	}
-	if err := installed.CheckShim(w.layout.Shim()); err != nil {
-		return nil, err
+
+	l := &launch{site: s, Launch: call}
+	if l.engine, err = engine.Connect(w.config.Host); err == nil {
+		err = l.deliverShim()
 	}
-	if _, err := os.Stat(w.layout.Lifelines()); err != nil { // Docker would create it, as root
-		return nil, err
-	}
-	e, err := engine.Connect(w.config.Host)
-	return &launch{s, call, e}, err
+	return l, err
 }
 
 // args returns the runner's line up to the image, with the shim as entrypoint.
 // Our variables come first, so that the workflow's own wins.
 func (l *launch) args(extra ...string) []string {
-	ours := []string{"-v", l.shimMount(), "-v", l.layout.Lifelines() + ":" + mountedLifelines + ":ro,z"}
+	ours := []string{"-v", l.shimMount(), "-e", settings.RunnerVariable + "=" + container.Describe(l.runner.Owner)}
+	ours = append(ours, client.LabelFlag(l.currentJob(), job.SystemsCall)...)
 	for _, setting := range l.config.Defaults() {
 		if name, _, _ := strings.Cut(setting, "="); !l.sets(name) {
 			ours = append(ours, "-e", setting)
@@ -79,9 +80,6 @@ func (l *launch) sets(name string) bool {
 	})
 }
 
-// shimMount asks, where there is SELinux, for the label that lets containers run the file.
-func (l *launch) shimMount() string { return l.layout.Shim() + ":" + settings.MountedShim + ":ro,z" }
-
 // create makes the job container. It also starts it, which the runner is about
 // to do: once the ID is printed, it is too late to fall back to a plain one.
 func (l *launch) create() (int, error) {
@@ -95,7 +93,8 @@ func (l *launch) create() (int, error) {
 	id := strings.TrimSpace(out.String())
 	if err := l.start(id); err != nil {
 		// Its name must be free again, also if it is on another engine than ours.
-		l.real.Call([]string{"rm", "--force", id}, io.Discard)
+		l.real.Call([]string{"rm", "--force", id}, os.Stdin, io.Discard)
+		l.doubtDelivery()
 		return 0, err
 	}
 	_, _ = os.Stdout.Write(out.Bytes()) // only a dead runner does not read it
@@ -107,7 +106,7 @@ func (l *launch) create() (int, error) {
 func (l *launch) createPlain(why error) int {
 	label := client.LabelFlag(l.currentJob(), job.SystemsCall)
 	plain := slices.Concat(l.Head, label, l.Options, []string{"--entrypoint", l.Entrypoint, l.Image}, l.Command)
-	status := l.real.Call(withTrust(plain), os.Stdout)
+	status := l.real.Call(withTrust(plain), os.Stdin, os.Stdout)
 	if status == 0 {
 		l.warnOfFallback(why)
 	}
@@ -127,7 +126,7 @@ func (l *launch) start(id string) error {
 	}
 	facts := l.facts(mounts.OnHost(config.WorkingDir), mounts.Tools())
 	facts.Start = github.StartOf(l.runner.Work, inode.PreciseNow())
-	facts.Containers = map[string]job.Member{id: {Role: job.JobContainer}}
+	facts.Containers = map[string]job.Member{id: {Role: job.JobContainer, HasLifeline: true}}
 	facts.Exclude(settings.Excludes(config.Env, config.WorkingDir, mounts.OnHost)...)
 	j, err := l.step(facts)
 	if err != nil {

@@ -162,7 +162,7 @@ func (w *wrapper) jobOf(container string) (*site, *job.Job) {
 
 // remove passes the runner's rm of a job container on. No step follows it.
 func (s *site) remove(j *job.Job, id string, args []string) int {
-	status := s.real.Call(args, os.Stdout)
+	status := s.real.Call(args, os.Stdin, os.Stdout)
 	if status == 0 {
 		j.NoteDeleted(id)
 	}
@@ -200,8 +200,9 @@ func (w *wrapper) exec(step github.Exec) int {
 	if j == nil || disabled {
 		return w.real.Become(slices.Concat(step.Head, step.Command))
 	}
-	lifeline, release := w.openLifeline()
-	defer release()
-	shim := slices.Concat([]string{settings.MountedShim, string(settings.Exec), "--ended-by", string(settings.ByHost)}, lifeline, []string{"--"})
-	return w.real.Call(slices.Concat(step.Head, shim, step.Command), os.Stdout)
+	shim := []string{settings.MountedShim, string(settings.Exec), "--ended-by", string(settings.ByHost)}
+	if !j.Facts().Containers[step.Container()].HasLifeline {
+		return w.real.Become(slices.Concat(step.Head, shim, []string{"--"}, step.Command))
+	}
+	return w.callWithLifeline(slices.Concat(step.Head, shim, []string{lifelineFlag, "--"}, step.Command))
 }
