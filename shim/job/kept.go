@@ -78,6 +78,7 @@ func (k *keptList) entryFor(c Container) *Kept {
 		i, k.entries = len(k.entries), append(k.entries, Kept{Why: ByContainer, Container: c.ID, Base: k.j.r.Base})
 	}
 	k.entries[i].Name, k.entries[i].Running = c.Name, c.Running
+	k.entries[i].Deployment = k.entries[i].Deployment || c.Deployment
 	return &k.entries[i]
 }
 

@@ -68,6 +68,8 @@ var ErrNoEngine = errors.New("no engine is running")
 type Container struct {
 	ID, Name string
 	Running  bool
+	// Deployment is set by an engine that is no [Controller], where no job's result can be learnt.
+	Deployment bool
 	// Created is in whole seconds until the container is inspected.
 	Created inode.Time
 	// Mounts has the host's directories and files that it mounts, also through a volume.

@@ -12,7 +12,6 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"stepshim/shim/job"
-	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/systems/github"
 )
@@ -70,10 +69,11 @@ func (r *handler) runningSpecs() (running map[string]*specs.Spec, err error) {
 func (r *handler) List(near string) (all []job.Container, err error) {
 	running, err := r.runningSpecs()
 	for _, id := range slices.Sorted(maps.Keys(running)) {
-		if mountsAt(running[id], engine.HelperProgram) {
+		if isHelper(running[id]) {
 			continue
 		}
 		c := job.Container{ID: id, Name: id[:min(len(id), 12)], Running: true}
+		c.Deployment = !github.InWorkflow(running[id].Process.Env) // The runner gives a workflow's services that variable.
 		for _, b := range bindsOf(running[id], near) {
 			c.Mounts = append(c.Mounts, job.Mount{Source: b.source, ReadOnly: !b.writable})
 		}
