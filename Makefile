@@ -8,14 +8,14 @@ AS_ROOT = -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACH
 SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -InE '^.!.*[/ ](ba|da)?sh( |$$)' | awk -F: '$$2 == 1 { print $$1 }'))
 
 # What needs a program that only conda-forge supplies: GitHub's runner, Bazel, the language toolchains, act and GoReleaser.
-CONDA_PACKAGES = stepshim/test/compare stepshim/test/endings stepshim/test/bazel stepshim/test/entrypoint stepshim/test/hub
+CONDA_PACKAGES = stepshim/test/compare stepshim/test/endings stepshim/test/bazel stepshim/test/entrypoint stepshim/test/hub stepshim/test/contained
 CONDA_TESTS = '^Test(Act|Release)$$'
 # These start first, so that none of them runs on alone at the end.
 SLOWEST = stepshim/test/github stepshim/test/job stepshim/test/runtime
 # -count=1, since Go's test cache cannot see that the binaries under test have changed.
 GO_TEST = go test $(AS_ROOT) -count=1 -timeout 30m
 
-.PHONY: build images release test test-conda test-docker-26 test-compare test-hosts lint demo demo-bazel bench soak
+.PHONY: build images release test test-conda test-docker-26 test-compare test-kubernetes test-hosts lint demo demo-bazel bench soak
 
 build:
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -buildid=' -o bin/ ./cmd/...
@@ -35,7 +35,7 @@ release:
 
 test: build
 	@test/setup.sh test
-	@$(GO_TEST) -skip $(CONDA_TESTS) $(ARGS) $(SLOWEST) $(filter-out $(CONDA_PACKAGES),$(shell go list ./...))
+	@$(GO_TEST) -skip $(CONDA_TESTS) $(ARGS) $(SLOWEST) $(filter-out $(CONDA_PACKAGES) %/kubernetes,$(shell go list ./...))
 	@echo 'Passed. The tests that need programs from conda-forge are in "make test-conda".'
 
 test-conda: build
@@ -52,6 +52,10 @@ test-docker-26: build
 test-compare: build
 	@test/setup.sh conda
 	@$(GO_TEST) ./test/compare -timeout 0 -all-pairs $(ARGS)
+
+test-kubernetes: build
+	@test/setup.sh kubernetes
+	@$(GO_TEST) $(ARGS) ./test/kubernetes
 
 test-hosts: release
 	@test/setup.sh hosts

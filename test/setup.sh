@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
 # Installs what the named uses need on a Debian machine, and nothing that is already there.
 #
-#   test/setup.sh [demo|test|bazel|conda|hosts|lint|release]...      (default: test)
+#   test/setup.sh [demo|test|bazel|conda|kubernetes|hosts|lint|release]...      (default: test)
 #
-# Only bazel, conda, lint and release need conda-forge.
+# Only bazel, conda, kubernetes, lint and release need conda-forge.
 #
 # Docker is unpacked into the cache and never installed, so no daemon of the machine's is started,
 # upgraded or replaced. The cache lies outside any home because the lab's runner must read it.
@@ -207,6 +207,13 @@ setup_conda() {
 	product actions-runner conda_prefix actions-runner=2.324.0
 }
 
+setup_kubernetes() {
+	setup_conda
+	debian_packages iproute2 openssl
+	product kubernetes conda_prefix kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd
+	product cni unpack_newer download containernetworking-plugins
+}
+
 setup_hosts() {
 	debian_packages e2fsprogs mmdebstrap qemu-system-x86 qemu-utils
 	local packages=(apparmor busybox-static dbus dbus-user-session docker.io fuse-overlayfs git iproute2 iptables kmod libpam-systemd
@@ -225,6 +232,6 @@ setup_release() {
 }
 
 for use in "${@:-test}"; do
-	declare -F "setup_$use" >/dev/null || die "unknown use $use: want demo, test, bazel, conda, hosts, lint or release"
+	declare -F "setup_$use" >/dev/null || die "unknown use $use: want demo, test, bazel, conda, kubernetes, hosts, lint or release"
 	"setup_$use"
 done

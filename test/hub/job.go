@@ -39,7 +39,7 @@ type stepReport struct {
 // Submit gives the runner a job. Its last one must have been waited for.
 func (r *Runner) Submit(w Workflow) *Job {
 	r.t.Helper()
-	if r.listener == nil {
+	if r.listener == nil || r.ephemeral {
 		r.listen()
 	}
 	j := &Job{runner: r, workflow: w, id: newID(), records: map[string]*record{}}
@@ -93,7 +93,11 @@ func (j *Job) await(what string, holds func() bool) {
 // it does not wait for a clean-up.
 func (j *Job) Wait() Result {
 	j.runner.t.Helper()
-	j.await("the job's end", func() bool { return j.over })
+	if j.runner.ephemeral {
+		j.runner.listener.Wait()
+	} else {
+		j.await("the job's end", func() bool { return j.over })
+	}
 	return j.result()
 }
 

@@ -26,11 +26,14 @@ type Runner struct {
 	t        lab.T
 	service  *service
 	listener *lab.Proc
+	// These are set for a runner from [Launched].
+	launch    func(config string) *lab.Proc
+	ephemeral bool
 }
 
-// frugal suits .NET to processes that live for seconds: it compiles each method once and plainly,
+// Frugal suits .NET to processes that live for seconds: it compiles each method once and plainly,
 // never spins, and needs no ICU.
-var frugal = []string{
+var Frugal = []string{
 	"DOTNET_SYSTEM_GLOBALIZATION_INVARIANT=1", "DOTNET_EnableDiagnostics=0", "DOTNET_EnableWriteXorExecute=0",
 	"DOTNET_TieredPGO=0", "DOTNET_TC_CallCounting=0",
 	"DOTNET_gcServer=0", "DOTNET_gcConcurrent=0", "DOTNET_GCgen0size=4000000",
@@ -58,9 +61,9 @@ func (r *Runner) mountPrograms() {
 
 func (r *Runner) register() {
 	r.t.Helper()
-	settings := fmt.Sprintf(`{"agentId": 1, "agentName": "lab", "poolId": 1, "workFolder": "_work", "useV2Flow": true, "serverUrl": %q, "serverUrlV2": %[1]q}`, r.service.URL+"/")
+	settings, credentials := r.registration()
 	lab.WriteFile(r.t, lab.UID, r.Dir+"/.runner", settings, 0o644)
-	lab.WriteFile(r.t, lab.UID, r.Dir+"/.credentials", fmt.Sprintf(`{"scheme": "OAuthAccessToken", "data": {"token": %q}}`, accessToken), 0o600)
+	lab.WriteFile(r.t, lab.UID, r.Dir+"/.credentials", credentials, 0o600)
 	r.Label = fmt.Sprintf("%.3x", sha256.Sum256([]byte(strings.ToLower(settings))))
 }
 
@@ -89,8 +92,13 @@ func (r *Runner) Workspace(repo string) string {
 // listen starts the listener with a T that has no clean-ups, since it serves whichever tests the runner serves.
 func (r *Runner) listen() {
 	r.t.Helper()
+	if r.launch != nil {
+		r.listener = r.launch(r.justInTimeConfig())
+		r.listener.WaitLine(lab.Listening)
+		return
+	}
 	cmd := r.Command(r.Dir+"/bin/Runner.Listener", "run")
-	cmd.Env = append(cmd.Env, frugal...)
+	cmd.Env = append(cmd.Env, Frugal...)
 	r.listener = lab.Start(Lasting(r.t), cmd)
 	r.listener.WaitLine(lab.Listening)
 }

@@ -78,3 +78,6 @@ func (r *registry) manifest(name, tagOrDigest string) []byte {
 	return fmt.Appendf(nil, `{"schemaVersion": 2, "mediaType": %q, "config": {"mediaType": %q, "digest": %q}, "layers": []}`,
 		manifestType, "application/vnd.docker.container.image.v1+json", image.ID)
 }
+
+// Mirror returns the address of the engine's registry, from which another engine can pull the images that both have.
+func (e *Engine) Mirror() string { return "http://" + e.registry.address }
