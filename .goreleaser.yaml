@@ -21,6 +21,7 @@ builds:
 before:
   hooks:
     - sh -c 'mkdir -p bin && for shell in bash zsh fish; do CGO_ENABLED=0 go run -trimpath ./cmd/stepshimctl completion $shell >bin/completion.$shell; done'
+    - sh -c 'rm -rf bin/man && mkdir bin/man && TZ=UTC SOURCE_DATE_EPOCH={{ .CommitTimestamp }} CGO_ENABLED=0 go run -trimpath ./docs/man bin/man && gzip -9n bin/man/*'
 
 archives:
   - formats: [tar.gz]
@@ -47,6 +48,7 @@ nfpms:
       - {src: README.md, dst: /usr/share/doc/stepshim/README.md, file_info: *installed}
       - {src: CHANGELOG.md, dst: /usr/share/doc/stepshim/CHANGELOG.md, file_info: *installed}
       - {src: "docs/*.md", dst: /usr/share/doc/stepshim/docs/, file_info: *installed}
+      - {src: "bin/man/*", dst: /usr/share/man/man1/, file_info: *installed}
       - {src: bin/completion.bash, dst: /usr/share/bash-completion/completions/stepshimctl, file_info: *installed}
       - {src: bin/completion.zsh, dst: /usr/share/zsh/vendor-completions/_stepshimctl, file_info: *installed}
       - {src: bin/completion.fish, dst: /usr/share/fish/vendor_completions.d/stepshimctl.fish, file_info: *installed}

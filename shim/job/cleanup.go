@@ -38,6 +38,10 @@ type Cleanup struct {
 	// Keep says what is neither handed back nor deleted. So do the files of Workspaces.
 	Keep       []keep.Rule
 	Workspaces []string
+	// Renamed holds, by their old paths, the trees that have been renamed. What was kept in one stays so.
+	Renamed map[string]string
+	// LocksAfter, if set, removes the locks of git's that were made from then until LocksBefore.
+	LocksAfter, LocksBefore inode.Time
 	// ShowsProgress is for an operator who is waiting.
 	ShowsProgress bool
 	// Unprivileged gives up at the first thing that needs root.
@@ -90,11 +94,16 @@ func (c Cleanup) Run(out *Outcome) error {
 	if err := c.emptyHostHome(out); err != nil {
 		return err
 	}
-	return c.handBack(out)
+	if err := c.handBack(out); err != nil || c.LocksAfter == 0 {
+		return err
+	}
+	c.removeLocks(out)
+	return nil
 }
 
 // addListed adds to Keep what the projects have listed.
 func (c *Cleanup) addListed(out *Outcome) error {
+	c.followRenames()
 	for _, workspace := range c.Workspaces {
 		rules, err := keep.Listed(workspace)
 		if c.Unprivileged && errors.Is(err, fs.ErrPermission) {

@@ -82,6 +82,7 @@ func (j *Job) askEngine(ending bool) (keeper, error) {
 	all, err := j.store.engine.List(j.r.Base)
 	if controller, ok := j.store.engine.(Controller); ok && ending && err == nil {
 		all, err = j.applyTable(controller, all, kept)
+		kept.noteProcesses(controller)
 	}
 	if err == nil {
 		kept.update(all)
@@ -112,6 +113,7 @@ func (j *Job) applyTable(engine Controller, all []Container, kept *keptList) ([]
 			if isTheJobs && c.Running {
 				kept.leaveRunning(c, s.created)
 			}
+			kept.noteTakenName(c, s)
 			remaining = append(remaining, c)
 		case stop:
 			work.Go(func() { failures[i] = engine.Stop(c.ID) })

@@ -55,6 +55,8 @@ func (j *Job) finalCleanup() Cleanup {
 	c := j.newCleanup()
 	c.Trees = j.treesToHandBack(func(Tree) bool { return true })
 	c.Home, c.EmptyHome, c.HostHome = j.r.Home, true, j.r.HostHome
+	c.LocksAfter, c.LocksBefore = j.locksAfter(), j.r.Over
+	j.addRenamed(&c)
 	if j.r.Life == WhileContainersRun { // The engine waits only so long for this End.
 		c.HomeBefore = j.r.Stopped
 	}

@@ -22,10 +22,17 @@ const inUse inode.Use = 0
 // StartHelper makes sure that a process of this program, started with args, serves
 // the job for purpose. It holds fd, and so any lock on that, as its standard input.
 func (j *Job) StartHelper(purpose string, fd int, args ...string) error {
+	return j.startHelper(process.Detach, purpose, fd, args)
+}
+
+// A Starter starts this program as [process.Detach] does.
+type Starter func(held int, args ...string) (pid int, err error)
+
+func (j *Job) startHelper(start Starter, purpose string, fd int, args []string) error {
 	if j.HasHelper(purpose) {
 		return nil
 	}
-	pid, err := process.Detach(fd, args...)
+	pid, err := start(fd, args...)
 	if err != nil {
 		return err
 	}
@@ -46,14 +53,14 @@ func (j *Job) IsHelper(p process.Process) bool {
 }
 
 // StartWatcher makes sure that the job has a watcher, which args make this program be.
-func (j *Job) StartWatcher(args ...string) error {
+func (j *Job) StartWatcher(start Starter, args ...string) error {
 	base, err := inode.OpenPath(j.r.Base)
 	if err != nil {
 		return err
 	}
 	defer base.Close()
 	_ = base.Announce(inUse) // without locks, others go by the runner's processes alone
-	return j.StartHelper(watcherPurpose, base.FD, args...)
+	return j.startHelper(start, watcherPurpose, base.FD, args)
 }
 
 // IsWatched reports whether the job has a watcher.

@@ -47,6 +47,9 @@ type keptList struct {
 	workspaces []string
 	// listed says that the engine has answered, and writers is for [keeper.hasWriters].
 	listed, writers bool
+	// left holds the processes and containers that this job leaves, and exited the IDs of all containers that do not run.
+	left   []Leftover
+	exited map[string]bool
 	// stored is what the file has of these directories.
 	stored string
 }
@@ -88,7 +91,7 @@ func (k *keptList) indexOf(c Container) int {
 
 // leaveRunning notes a container of the job's that outlives it.
 func (k *keptList) leaveRunning(c Container, createdIt bool) {
-	succeeded := k.j.r.Result != Failed && k.j.r.Result != CutShort
+	succeeded := k.j.succeeded()
 	entry := k.entryFor(c)
 	entry.Deployment = entry.Deployment || succeeded
 	entry.CreatorFailed = entry.CreatorFailed || createdIt && !succeeded
@@ -101,6 +104,7 @@ func (k *keptList) update(all []Container) {
 	exists := map[string]bool{}
 	for _, c := range all {
 		exists[c.ID] = true
+		set(&k.exited, c.ID, !c.Running)
 	}
 	for _, entry := range slices.Clone(k.entries) {
 		if entry.Why == ByContainer && !exists[entry.Container] {

@@ -2,11 +2,13 @@ package job
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"stepshim/shim/mechanisms/joblog"
+	"stepshim/shim/version"
 )
 
 // Log is the operator's log of a store's jobs.
@@ -47,7 +49,7 @@ func (fileLogger) write(j *Job, did *Outcome, took time.Duration) {
 	}
 	j.conclude()
 	e := joblog.Entry{
-		ID: r.ID, Way: log.Way, Repository: r.Repository, Run: r.RunID, Job: r.Title, Began: time.Unix(0, int64(r.Began)).UTC(),
+		ID: r.ID, Way: log.Way, Version: version.String(), Unlocked: did.Unlocked, Repository: r.Repository, Run: r.RunID, Job: r.Title, Began: time.Unix(0, int64(r.Began)).UTC(),
 		Ending: r.Ending, FinishedBy: cmp.Or(string(j.store.Finisher), "job"), Seconds: took.Round(time.Millisecond).Seconds(),
 		Disabled: r.Disabled, HandedBack: did.HandedBack, Swept: r.Swept, Stripped: did.Stripped,
 		Stopped: did.Stopped, Removed: did.Removed, LeftRunning: did.LeftRunning, Trouble: slices.Sorted(maps.Keys(r.Trouble)),
@@ -56,6 +58,10 @@ func (fileLogger) write(j *Job, did *Outcome, took time.Duration) {
 	for _, problem := range did.Problems {
 		e.Trouble = append(e.Trouble, problem.String())
 	}
+	name := func(format string, args ...any) { e.Leftovers = append(e.Leftovers, fmt.Sprintf(format, args...)) }
+	workspace := []string{r.Workspace}
+	TellKept(slices.DeleteFunc(slices.Clone(did.Kept), func(k Kept) bool { return k.Blocking(r.Runner, workspace) == nil }), r.Runner, workspace, name)
+	TellLeftovers(did.Leftovers, name)
 	_ = joblog.Append(log.Path, e) // a full disk must not keep the job open
 }
 

@@ -16,6 +16,7 @@ import (
 	"stepshim/shim/mechanisms/account"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/joblog"
+	"stepshim/shim/mechanisms/process"
 )
 
 // These tests need no root and no engine. A directory without u+rwx stands for what a
@@ -149,3 +150,5 @@ var (
 	succeeded = Conclusion{Result: Succeeded, Ending: "finished"}
 	cutShort  = Conclusion{Result: CutShort, Ending: "killed"}
 )
+
+func (e *script) WorkingDirectories([]process.Process) map[int]string { return nil }

@@ -15,12 +15,11 @@ import (
 // TellKept names the containers that jobs have left. It names only the paths that can fail
 // a checkout in one of the workspaces, since others may be another repository's.
 func TellKept(kept []Kept, runner inode.Owner, workspaces []string, say func(format string, args ...any)) {
-	const most = 10
 	var harmless []Kept
 	named := 0
 	for _, k := range kept {
 		if paths := k.Blocking(runner, workspaces); len(paths) > 0 {
-			if named++; named <= most {
+			if named++; named <= mostNamed {
 				say("%s, and keeps %s, which a checkout may be unable to clean. Cure: %s.", k, report.Quoted(paths), k.Cure())
 			}
 		} else if k.Running {
@@ -28,12 +27,12 @@ func TellKept(kept []Kept, runner inode.Owner, workspaces []string, say func(for
 		}
 	}
 	for _, k := range harmless {
-		if named++; named <= most {
+		if named++; named <= mostNamed {
 			say("%s", k)
 		}
 	}
-	if named > most {
-		say("%d more containers were left too; `stepshimctl doctor` names them all", named-most)
+	if named > mostNamed {
+		say("%d more containers were left too; `stepshimctl doctor` names them all", named-mostNamed)
 	}
 }
 
@@ -93,3 +92,15 @@ func (k Kept) PathsIn(dir string) (paths []string) {
 	}
 	return paths
 }
+
+// TellLeftovers names each with its cure.
+func TellLeftovers(all []Leftover, say func(format string, args ...any)) {
+	for _, l := range all[:min(len(all), mostNamed)] {
+		say("%s. Cure: %s.", l, l.Cure())
+	}
+	if len(all) > mostNamed {
+		say("%d more were left too; `stepshimctl doctor` names them all", len(all)-mostNamed)
+	}
+}
+
+const mostNamed = 10

@@ -21,7 +21,10 @@ func (k *keptList) clean(c Cleanup) error {
 	k.entries = slices.DeleteFunc(k.entries, func(entry Kept) bool {
 		return entry.Why == ForDeployment && !holdsOthers(entry.Rules[0].Path, j.r.Runner, nil)
 	})
-	_ = k.save()  // else the same is handed back again
+	_ = k.save() // else the same is handed back again
+	if j.r.Hooked {
+		j.Outcome().Leftovers = k.leftovers()
+	}
 	if k.listed { // Otherwise nothing is known of their states.
 		j.Outcome().Kept = k.entries
 	}

@@ -7,13 +7,17 @@ import (
 	"stepshim/shim/mechanisms/keep"
 )
 
-// Survey returns what is kept in the directories of facts, and changes nothing. If the
-// engine fails, that is what was kept when it last answered.
-func (s *Store) Survey(facts Facts, workspaces []string) ([]Kept, error) {
-	kept := s.Unrecorded(facts).loadKept()
+// Survey returns what is kept in the directories of facts, and what else jobs have left there. It
+// changes nothing. If the engine fails, it goes by its last answer.
+func (s *Store) Survey(facts Facts, workspaces []string) ([]Kept, []Leftover) {
+	kept, _ := s.Unrecorded(facts).survey(workspaces) // Its callers try the engine themselves.
+	return kept.entries, kept.leftovers()
+}
+
+func (j *Job) survey(workspaces []string) (*keptList, error) {
+	kept := j.loadKept()
 	kept.workspaces = workspaces
-	err := kept.refresh()
-	return kept.entries, err
+	return kept, kept.refresh()
 }
 
 // KeptRules returns what a hand-back in mid-job must leave.
@@ -28,10 +32,10 @@ func (j *Job) KeptRules() []keep.Rule {
 // and hands back the data of deployments that have gone. Where no engine is running, it
 // goes by what was kept before.
 func (s *Store) Repair(facts Facts, workspaces []string) error {
+	facts.Hooked = true
 	j := s.Unrecorded(facts)
-	kept := j.loadKept()
-	kept.workspaces = workspaces
-	if err := kept.refresh(); err != nil && !errors.Is(err, ErrNoEngine) {
+	kept, err := j.survey(workspaces)
+	if err != nil && !errors.Is(err, ErrNoEngine) {
 		return err
 	}
 	byOperator := s.Finisher == ByOperator

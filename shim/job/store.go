@@ -108,7 +108,7 @@ func (s *Store) byAge(names []string) []string {
 }
 
 func isJobName(name string) bool {
-	return name != keptFile && !remove.IsTrash(name) && !strings.HasPrefix(name, proofPrefix) && !isOldKeptRecord(name)
+	return !strings.Contains(name, ".json") && !remove.IsTrash(name) && !strings.HasPrefix(name, proofPrefix) && !isOldKeptRecord(name)
 }
 
 // Find opens the newest job that match accepts, or returns nil.

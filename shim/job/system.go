@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/process"
 )
 
 // System is what a job's End must learn from the CI system that ran it.
@@ -57,6 +58,8 @@ type Controller interface {
 	Attaches(since inode.Time) (map[string]inode.Time, error)
 	Stop(id string) error
 	Remove(id string, withVolumes bool) error
+	// WorkingDirectories returns those of other users' processes on the engine's host, by PID, as far as it can tell.
+	WorkingDirectories([]process.Process) map[int]string
 	// RemoveNetworks removes those that nothing uses, and that were created since that time.
 	RemoveNetworks(names []string, since inode.Time)
 }

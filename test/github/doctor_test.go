@@ -29,7 +29,7 @@ type report struct {
 
 type check struct {
 	Topic, Status, Summary, Cure string
-	Count                        int
+	Count, Bytes                 int
 	Paths                        []string
 }
 

@@ -54,7 +54,7 @@ func roundTrip(t *testing.T, r *lab.Runner) {
 		return strings.Join(append(lab.List(t, r.Dir), read(t, r.Dir+"/.path"), read(t, r.Dir+"/.env")), "|")
 	}
 	before := state()
-	has(t, run("install"), "  + ", "Restart the runner")
+	has(t, run("install", "--verbose"), "  + ", "Restart the runner")
 	equal(t, "the runner's docker", r.Command("docker").Path, r.Dir+"/.stepshim/bin/docker")
 	once := lab.Snapshot(t, r.Dir+"/.stepshim")
 	has(t, run("install"), "Up to date")

@@ -70,7 +70,6 @@ cgroupDriver: cgroupfs
 evictionHard: {memory.available: 1Mi}
 failCgroupV1: false
 failSwapOn: false
-featureGates: {ImageVolume: true}
 imageGCHighThresholdPercent: 100
 makeIPTablesUtilChains: false
 oomScoreAdj: 0
@@ -85,7 +84,7 @@ kube-apiserver --etcd-servers http://127.0.0.1:2379 --bind-address "$address" --
 	--tls-cert-file certificate --tls-private-key-file key --token-auth-file tokens \
 	--service-account-issuer lab --service-account-key-file key --service-account-signing-key-file key \
 	--disable-admission-plugins ServiceAccount --service-cluster-ip-range 10.202.0.0/24 --allow-privileged \
-	--kubelet-preferred-address-types InternalIP --feature-gates ImageVolume=true &>apiserver.log &
+	--kubelet-preferred-address-types InternalIP &>apiserver.log &
 kubelet --config kubelet.yaml --kubeconfig "$KUBECONFIG" --node-ip "$address" &>kubelet.log &
 
 # Nothing announces that the API server has begun to listen.

@@ -55,15 +55,6 @@ func TestRecipes(t *testing.T) {
 		}
 	})
 
-	t.Run("the hook's template", func(t *testing.T) {
-		c := cluster{t, c.e, c.env}
-		const ofTheHook = `spec: {volumes: [{name: stepshim, image: {pullPolicy: Never}}], containers: [{name: job, image: my-image, imagePullPolicy: Never,
-  command: [/stepshim-bin/stepshim, exec, --umask, '027', --, sh, -c, 'echo $$(umask) $$(id -G)']}]}`
-		if got := c.run("job", strings.Replace(c.recipes()[1], "$job", "job", 1), ofTheHook).Must(); got != "0027 0 1001" {
-			t.Errorf("the job printed %q", got)
-		}
-	})
-
 	for name, keepsWork := range map[string]bool{"an emptyDir": false, "a kept volume": true} {
 		t.Run("dind on "+name, func(t *testing.T) {
 			contained.AllPass(t, c.runner(t, true, keepsWork), c.e.Workload())

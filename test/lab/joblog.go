@@ -9,15 +9,16 @@ import (
 // LoggedJob is a line of `stepshimctl log --json` as a script would read it, so it shares no type
 // with the product.
 type LoggedJob struct {
-	Way, Repository, Run, Job, Ending string
-	FinishedBy                        string `json:"finished_by"`
-	Began                             time.Time
-	Seconds                           float64
-	Disabled                          bool
-	HandedBack                        int `json:"handed_back"`
-	Swept                             struct{ Paths []string }
-	Stopped, Removed, Trouble         []string
-	LeftRunning                       []string `json:"left_running"`
+	Way, Repository, Run, Job, Ending    string
+	FinishedBy                           string `json:"finished_by"`
+	Began                                time.Time
+	Seconds                              float64
+	Disabled                             bool
+	HandedBack                           int `json:"handed_back"`
+	Swept                                struct{ Paths []string }
+	Version, Runner                      string
+	Stopped, Removed, Trouble, Leftovers []string
+	LeftRunning                          []string `json:"left_running"`
 }
 
 // Summary gives the way in, the repository, the job, how it ended and who finished it.

@@ -122,6 +122,10 @@ func TestRelease(t *testing.T) {
 		root := lab.Dir(t, 0)
 		run(t, "/", nil, "dpkg-deb", "--extract", deb, root)
 		mainJob(t, root+"/usr/bin")
+		for page, flag := range map[string]string{"stepshim": "umask", "stepshimctl-install-github": "fresh-home"} {
+			run(t, root+"/usr/share/man/man1", nil, "zgrep", flag, page+".1.gz")
+		}
+		run(t, root+"/usr/share/bash-completion/completions", nil, "bash", "-ec", ". ./stepshimctl; complete -p stepshimctl")
 	})
 }
 

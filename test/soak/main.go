@@ -60,6 +60,10 @@ func campaign(t lab.T, o options) *summary {
 			sites.Go(func() { newSite(t, w, program, o.runners).run(s, i+1, len(all)) })
 		}
 	}
+	if o.way == "" && !o.control {
+		s.rounds = max(o.jobs/20, len(leftovers))
+		sites.Go(func() { s.misdiagnosed = checkDoctor(t, o.seed, s.rounds) })
+	}
 	sites.Wait()
 	s.took = time.Since(began)
 	return s

@@ -44,6 +44,9 @@ func (c *count) add(landed, midCleanUp bool) {
 type summary struct {
 	options
 	took time.Duration
+	// rounds and misdiagnosed are of [checkDoctor].
+	rounds       int
+	misdiagnosed []string
 
 	mu                         sync.Mutex
 	total                      count
@@ -133,6 +136,10 @@ func (s *summary) String() string {
 	if len(s.listed) > 0 && !s.control {
 		fmt.Fprintf(&b, "\n%s\n\nLAB_VERBOSE=1 shows every job, and the log of each that violated.\n", strings.Join(s.listed[:min(len(s.listed), maxListed)], "\n"))
 	}
+	fmt.Fprintf(&b, "\n%d more jobs left a mount, a lock, a process or a container. Doctor was wrong about %d.\n", s.rounds, len(s.misdiagnosed))
+	for _, text := range s.misdiagnosed {
+		fmt.Fprintln(&b, text)
+	}
 	return b.String()
 }
 
@@ -147,8 +154,8 @@ func (s *summary) table(b *strings.Builder, heading string, names []string) {
 
 // verdict is nil if nothing was violated, or for a control, if every check has shown that it can fire.
 func (s *summary) verdict() error {
-	if !s.control && len(s.listed) > 0 {
-		return fmt.Errorf("check seed %d: %d violations", s.seed, len(s.listed))
+	if !s.control && len(s.listed)+len(s.misdiagnosed) > 0 {
+		return fmt.Errorf("check seed %d: %d violations", s.seed, len(s.listed)+len(s.misdiagnosed))
 	}
 	for _, i := range invariants {
 		if s.control && s.violated[i] == 0 && i != jobRuns {

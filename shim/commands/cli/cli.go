@@ -38,8 +38,8 @@ type exitError struct {
 
 func (e *exitError) Error() string { return fmt.Sprint("exit status ", e.status) }
 
-// Main runs one command line, and returns its exit status.
-func Main(args []string) int {
+// Root returns the command that holds all others.
+func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "stepshimctl",
 		Short: "Keep a CI runner clean of what its job containers write as root",
@@ -59,6 +59,12 @@ Exit status: 0 all is well; 1 findings, or work left undone; 2 it could not run.
 	})
 	root.AddCommand(doctorCommand(), logCommand(), repairCommand(), installCommand(), uninstallCommand(), jobCommand(), cacheCommand())
 	root.AddCommand(internalCommands()...)
+	return root
+}
+
+// Main runs one command line, and returns its exit status.
+func Main(args []string) int {
+	root := Root()
 	root.SetArgs(args)
 	err, status := root.Execute(), 0
 	if exit, ok := errors.AsType[*exitError](err); ok {
@@ -88,6 +94,8 @@ func internalCommands() []*cobra.Command {
 		hidden(maintenance.InstallsTask.Name, maintenance.InstallsTask.Serve),
 		hidden(cachesize.Task.Name, cachesize.Task.Serve),
 		hidden(engine.TrialTask.Name, engine.TrialTask.Serve),
+		hidden(docker.ProcessesTask.Name, docker.ProcessesTask.Serve),
+		hidden(docker.DisownCommand, docker.ServeDisown),
 		hidden(doctor.ProbeCommand, doctor.Probe),
 		hidden("hook", func(args []string, _ io.Writer) error { return wrapper.Hook(args[0]) }),
 		hidden(hostjob.WatchCommand, func(args []string, _ io.Writer) error { return hostjob.Watch(args) }),

@@ -69,6 +69,7 @@ func sayNotes(cmd *cobra.Command, notes []string, err error) error {
 // goes on past one that fails.
 func changes(cmd *cobra.Command, targets func(args []string) []string, alter change) *cobra.Command {
 	var dryRun, asJSON bool
+	cmd.Flags().BoolP("verbose", "v", false, "list each file that is changed")
 	cmd.Flags().BoolVar(&dryRun, "dry-run", false, "say what would change, and change nothing")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the results as JSON")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -104,6 +105,9 @@ func changeOne(cmd *cobra.Command, target string, alter change, dryRun, quiet bo
 		cmd.SetOut(io.MultiWriter(cmd.OutOrStdout(), &output))
 	}
 	editor := &files.Editor{Out: cmd.OutOrStdout(), DryRun: dryRun}
+	if verbose, _ := cmd.Flags().GetBool("verbose"); !verbose && !dryRun {
+		editor.Out = io.Discard
+	}
 	restart, err := alter(cmd, target, editor)
 	done := result{Target: target, Changed: editor.Changed, Restart: restart}
 	done.Output = strings.FieldsFunc(output.String(), func(r rune) bool { return r == '\n' })

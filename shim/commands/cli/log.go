@@ -3,9 +3,9 @@ package cli
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -22,29 +22,25 @@ import (
 func logCommand() *cobra.Command {
 	var asJSON, onlyTrouble bool
 	cmd := &cobra.Command{
-		Use:   "log [RUNNER_DIR]",
+		Use:   "log [RUNNER_DIR...]",
 		Short: "Show what stepshim did, job by job",
-		Long: `Shows each job that has ended, oldest first. Give a runner's directory, or the
+		Long: `Shows each job that has ended, oldest first. Give runners' directories, or the
 runtime's, which is usually /etc/docker/stepshim. With neither, it shows this
 user's jobs of "stepshimctl job".`,
 		Example: `  stepshimctl log --trouble ~/actions-runner
   stepshimctl log --json ~/actions-runner | jq .seconds`,
-		Args:              cobra.MaximumNArgs(1),
+
 		ValidArgsFunction: completeDirectories,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			paths, err := findLogs(args)
-			if err != nil {
+			entries, err := readLogs(args)
+			if err != nil && (len(args) < 2 || len(entries) == 0) {
 				return err
-			}
-			entries, err := joblog.Read(paths...)
-			if err != nil {
-				return fmt.Errorf("%w; run this as the log's owner, or with sudo", err)
 			}
 			entries = slices.DeleteFunc(entries, func(e joblog.Entry) bool { return onlyTrouble && len(e.Trouble) == 0 })
 			if asJSON {
-				return sayLines(cmd, entries)
+				return errors.Join(err, sayLines(cmd, entries))
 			}
-			return sayJobs(cmd, entries)
+			return errors.Join(err, sayJobs(cmd, entries, len(args) > 1))
 		},
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON line for each job")
@@ -52,22 +48,44 @@ user's jobs of "stepshimctl job".`,
 	return cmd
 }
 
-func findLogs(args []string) ([]string, error) {
-	if len(args) == 0 {
-		return hostjob.Logs()
+// readLogs goes on past a runner whose log it cannot read.
+func readLogs(dirs []string) (entries []joblog.Entry, failures error) {
+	if len(dirs) == 0 {
+		paths, err := hostjob.Logs()
+		entries, unread := joblog.Read(paths...)
+		return entries, cmp.Or(err, unread)
 	}
-	if _, err := os.Stat(oci.Layout(args[0]).Program()); err == nil {
-		return []string{filepath.Join(args[0], joblog.FileName)}, nil
+	for _, dir := range dirs {
+		path, err := findLog(dir)
+		var own []joblog.Entry
+		if err == nil {
+			if own, err = joblog.Read(path); err != nil {
+				err = fmt.Errorf("%w; run this as the log's owner, or with sudo", err)
+			}
+		}
+		for _, e := range own {
+			e.Runner = dir
+			entries = append(entries, e)
+		}
+		failures = errors.Join(failures, err)
 	}
-	r, err := installation.OpenRunner(args[0])
+	joblog.Sort(entries)
+	return entries, failures
+}
+
+func findLog(dir string) (string, error) {
+	if _, err := os.Stat(oci.Layout(dir).Program()); err == nil {
+		return oci.Layout(dir).JobLog(), nil
+	}
+	r, err := installation.OpenRunner(dir)
 	if err != nil {
-		return nil, err
+		return "", err
 	}
 	layout := installation.LayoutOf(r.Dir)
 	if _, err := os.Stat(string(layout)); err != nil {
-		return nil, fmt.Errorf("stepshim is not installed in %s; for the OCI runtime's jobs, run as root: stepshimctl log /etc/docker/stepshim", r.Dir)
+		return "", fmt.Errorf("stepshim is not installed in %s; for the OCI runtime's jobs, run as root: stepshimctl log /etc/docker/stepshim", r.Dir)
 	}
-	return []string{layout.JobLog()}, nil
+	return layout.JobLog(), nil
 }
 
 func sayLines(cmd *cobra.Command, entries []joblog.Entry) error {
@@ -81,18 +99,24 @@ func sayLines(cmd *cobra.Command, entries []joblog.Entry) error {
 }
 
 // sayJobs lays the table out first, since the lines beneath a job would break its columns.
-func sayJobs(cmd *cobra.Command, entries []joblog.Entry) error {
+func sayJobs(cmd *cobra.Command, entries []joblog.Entry, withRunners bool) error {
 	if len(entries) == 0 {
 		say(cmd, "There are no such jobs in the log.")
 		return nil
 	}
 	var text strings.Builder
 	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprintln(table, "BEGAN\tREPOSITORY\tRUN\tJOB\tENDING\tFINISHED BY\tTOOK\tHANDED BACK\tSWEPT")
 	cell := func(s string) string { return report.Text(cmp.Or(s, "-")) }
+	last := func(s string) string {
+		if withRunners {
+			return "\t" + cell(s)
+		}
+		return ""
+	}
+	_, _ = fmt.Fprintln(table, "BEGAN\tREPOSITORY\tRUN\tJOB\tENDING\tFINISHED BY\tTOOK\tHANDED BACK\tSWEPT\tVERSION"+last("RUNNER"))
 	for _, e := range entries {
-		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2fs\t%d\t%d\n", e.Began.Local().Format("2006-01-02 15:04:05"),
-			cell(e.Repository), cell(e.Run), cell(e.Job), cell(e.Ending), cell(e.FinishedBy), e.Seconds, e.HandedBack, e.Swept.Count)
+		_, _ = fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%.2fs\t%d\t%d\t%s%s\n", e.Began.Local().Format("2006-01-02 15:04:05"),
+			cell(e.Repository), cell(e.Run), cell(e.Job), cell(e.Ending), cell(e.FinishedBy), e.Seconds, e.HandedBack, e.Swept.Count, cell(e.Version), last(e.Runner))
 	}
 	err := table.Flush()
 	rows := strings.Split(text.String(), "\n")
@@ -118,6 +142,8 @@ func details(e joblog.Entry) (lines []string) {
 	add("stopped", e.Stopped)
 	add("removed", e.Removed)
 	add("left running", e.LeftRunning)
+	add("removed git's locks", e.Unlocked.Paths)
+	lines = append(lines, e.Leftovers...)
 	for _, text := range e.Trouble {
 		lines = append(lines, "TROUBLE: "+text)
 	}

@@ -60,7 +60,7 @@ func repair(cmd *cobra.Command, r *github.Runner, editor *files.Editor) error {
 	did := store.Outcome
 	editor.Changed = did.Swept.Count+len(removed) > 0 || did.HandedBack > 0
 	_, workspaces := github.AllJobs(r.Work, r.Tools(), r.Owner)
-	blocked := slices.ContainsFunc(did.Kept, func(k job.Kept) bool { return k.Blocking(r.Owner, workspaces) != nil })
+	blocked := len(did.Leftovers) > 0 || slices.ContainsFunc(did.Kept, func(k job.Kept) bool { return k.Blocking(r.Owner, workspaces) != nil })
 	if editor.Changed || blocked || len(did.Problems) > 0 {
 		sayRepaired(cmd, r, did, removed)
 	} else {
@@ -89,10 +89,12 @@ func checkIdle(r *github.Runner, store *job.Store) error {
 }
 
 func planRepair(cmd *cobra.Command, r *github.Runner, store *job.Store, editor *files.Editor) error {
-	kept, _ := store.Survey(github.AllJobs(r.Work, r.Tools(), r.Owner)) // the repair would report a broken engine
+	kept, _ := store.Survey(github.AllJobs(r.Work, r.Tools(), r.Owner))
 	kept = slices.DeleteFunc(kept, func(k job.Kept) bool { return k.Why == job.ForDeployment })
 	host, cache := doctor.Target(r)
-	found, err := maintenance.Scan(r, host, cache, kept, true)
+	request := maintenance.RequestFor(r, cache)
+	request.Progress = true
+	found, err := maintenance.Scan(request, host, kept)
 	if err != nil {
 		return err
 	}
@@ -120,9 +122,11 @@ func sayRepaired(cmd *cobra.Command, r *github.Runner, did *job.Outcome, removed
 		say(cmd, "removed %s that an earlier job left", did.Swept)
 	}
 	did.Swept, did.Left = report.Sample{}, report.Sample{}
-	tell, kept := func(format string, args ...any) { say(cmd, format, args...) }, did.Kept
+	tell := func(format string, args ...any) { say(cmd, format, args...) }
+	kept, leftovers := did.Kept, did.Leftovers
 	did.Tell(tell)
 	job.TellKept(kept, r.Owner, []string{""}, tell)
+	job.TellLeftovers(leftovers, tell)
 	for _, install := range removed {
 		say(cmd, bazel.RepairedMessage, install.Path, install.Damage)
 	}

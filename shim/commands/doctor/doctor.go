@@ -6,15 +6,21 @@ import (
 	"strings"
 
 	"stepshim/shim/commands/githubinstall"
+	"stepshim/shim/commands/maintenance"
+	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/report"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
+	"stepshim/shim/version"
+	"stepshim/shim/ways/hostjob"
 	"stepshim/shim/ways/installation"
 )
 
 type doctor struct {
 	Report
+	Options
+	// runner is nil for a directory of `stepshimctl job`.
 	runner *github.Runner
 	// engine has no client if it could not be reached.
 	engine engine.Engine
@@ -22,6 +28,17 @@ type doctor struct {
 	cache  string
 	// covered says that the wrapper or the runtime reaches this runner's jobs.
 	covered bool
+	// engineDisk is as a container sees it, and sizes has those of the trees.
+	engineDisk disk
+	sizes      map[string]int64
+}
+
+// Options adjust an examination.
+type Options struct {
+	Progress bool
+	// MinFree is the room below which a disk is a finding. Usage shows what uses the space even above that.
+	MinFree Room
+	Usage   bool
 }
 
 // Target returns the engine and the cache that a runner's jobs use.
@@ -30,9 +47,9 @@ func Target(r *github.Runner) (host, cache string) {
 	return cmp.Or(r.Env.Get("DOCKER_HOST"), os.Getenv("DOCKER_HOST"), config.Host), config.Cache
 }
 
-// Examine runs every check.
-func Examine(r *github.Runner, progress bool) *Report {
-	d := &doctor{Report: Report{Runner: r.Dir}, runner: r}
+// Examine runs every check on a GitHub runner.
+func Examine(r *github.Runner, opts Options) *Report {
+	d := &doctor{Report: Report{Runner: r.Dir}, Options: opts, runner: r}
 	d.host, d.cache = Target(r)
 	if info, ok := d.checkEngine(); ok {
 		d.checkMapping(info)
@@ -43,11 +60,33 @@ func Examine(r *github.Runner, progress bool) *Report {
 		d.checkUmask()
 		d.checkSharing()
 	}
-	d.checkRoom()
 	d.checkRecentJobs(installation.LayoutOf(r.Dir).JobLog(), r.Dir)
 	d.checkCredentials()
-	d.checkFiles(progress)
+	store, _ := installation.OpenJobs(r, d.host) // It need not be installed.
+	defer store.Close()
+	facts, workspaces := github.AllJobs(r.Work, r.Tools(), r.Owner)
+	isBusy := r.CheckIdle() != nil || store.IsCleaningUp()
+	d.checkFiles(subject{store, facts, workspaces, maintenance.RequestFor(r, d.cache), d.command("repair"), isBusy})
+	d.checkRoom(r.Dir, r.Work)
 	d.Audit = audit(r, d.engine)
+	return &d.Report
+}
+
+// ExamineJobs runs the checks that apply to a directory of `stepshimctl job`.
+func ExamineJobs(u hostjob.Used, opts Options) *Report {
+	dir := u.Facts.Base
+	d := &doctor{Report: Report{Runner: dir, Version: version.String()}, Options: opts, host: u.Host}
+	if _, ok := d.checkEngine(); ok {
+		if err := d.measure(); err != nil {
+			d.add(Check{Topic: "engine", Status: Finding, Summary: err.Error(), Cure: "check that `docker run` works"})
+		}
+	}
+	request := maintenance.Request{Runner: u.Facts.Runner, Work: dir, JobTree: cmp.Or(u.Facts.Trees[dir].Origin, job.Named)}
+	if job.IsOpenIn(dir) {
+		d.add(Check{Topic: "jobs", Status: Note, Summary: "a job is open here", Cure: "if it is over, run `" + commandOn("job end", dir) + "`"})
+	}
+	d.checkFiles(subject{u.Store, u.Facts, []string{dir}, request, commandOn("job end", dir), job.IsOpenIn(dir)})
+	d.checkRoom(dir)
 	return &d.Report
 }
 
@@ -62,8 +101,9 @@ func (d *doctor) checkInstall() {
 	case len(faults) > 0:
 		d.add(Check{Topic: "install", Status: Finding, Summary: strings.Join(faults, "; "), Cure: install})
 	case installed:
-		d.covered = true
-		d.add(Check{Topic: "install", Status: OK, Summary: "the docker wrapper is installed"})
+		d.covered = d.covered || !d.hasContainerHooks()
+		d.checkVersion()
+		d.checkSettings()
 		if settings.IsDisabled(config.Defaults()) {
 			d.add(Check{Topic: "install", Status: Finding, Summary: "it is switched off for all jobs' containers", Cure: d.command("install github --env STEPSHIM_DISABLE=")})
 		}

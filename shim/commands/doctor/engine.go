@@ -1,7 +1,9 @@
 package doctor
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -27,8 +29,8 @@ func Probe(args []string, out io.Writer) (err error) {
 	switch {
 	case slices.Equal(args, []string{"wait"}):
 		time.Sleep(time.Minute) // the doctor removes it sooner, unless it is killed
-	case slices.Equal(args, []string{"umask"}):
-		_, err = fmt.Fprintf(out, "%04o", unix.Umask(0))
+	case slices.Equal(args, []string{"measure"}):
+		err = json.NewEncoder(out).Encode(measurement{fmt.Sprintf("%04o", unix.Umask(0)), diskOf("/")})
 	case len(args) == 2 && args[0] == oci.ProbeArgument:
 		var info inode.Info
 		if info, err = inode.StatPath(args[1]); err == nil {
@@ -72,14 +74,16 @@ func (d *doctor) checkMapping(info system.Info) {
 }
 
 func (d *doctor) checkUmask() {
-	mask, err := d.measureUmask()
-	d.ExecUmask = mask
+	err := d.measure()
+	mask := d.ExecUmask
 	c := Check{Topic: "umask", Status: OK, Summary: "docker exec has umask " + mask}
 	switch {
 	case err != nil:
 		c.Status, c.Summary, c.Cure = Finding, "could not be measured: "+err.Error(), "check that `docker run` works"
 	case strings.ContainsAny(mask[2:], "0145") && d.covered:
 		c.Summary += ", which stepshim resets to 0022"
+	case strings.ContainsAny(mask[2:], "0145") && d.hasContainerHooks():
+		c.Status, c.Summary, c.Cure = Note, c.Summary+", and so have the steps that container hooks start", "install the OCI runtime too, or set the umask in each step"
 	case strings.ContainsAny(mask[2:], "0145"):
 		c.Status, c.Cure = Finding, d.command("install github")
 		c.Summary += ", so the wipe can delete half of a tree that a step made"
@@ -87,21 +91,28 @@ func (d *doctor) checkUmask() {
 	d.add(c)
 }
 
-func (d *doctor) measureUmask() (string, error) {
+// A measurement is what an exec finds in a container.
+type measurement struct {
+	Umask string
+	Disk  disk
+}
+
+func (d *doctor) measure() error {
 	id, err := d.engine.CreateHelper(engine.Helper{Args: []string{ProbeCommand, "wait"}})
 	if err != nil {
-		return "", err
+		return err
 	}
 	defer func() { _ = d.engine.Remove(id, false) }() // else it exits, and goes by itself
 	if err := d.engine.Start(id); err != nil {
-		return "", err
+		return err
 	}
-	var out strings.Builder
-	status, err := d.engine.Exec(id, []string{engine.HelperProgram, ProbeCommand, "umask"}, &out)
-	if err != nil || status != 0 || out.Len() != 4 {
-		return "", cmp.Or(err, fmt.Errorf("the probe said %q", out.String()))
+	var out bytes.Buffer
+	var found measurement
+	if _, err = d.engine.Exec(id, []string{engine.HelperProgram, ProbeCommand, "measure"}, &out); err == nil && json.Unmarshal(out.Bytes(), &found) != nil {
+		err = fmt.Errorf("the probe said %q", out.String())
 	}
-	return out.String(), nil
+	d.ExecUmask, d.engineDisk = found.Umask, found.Disk
+	return err
 }
 
 func (d *doctor) checkRuntime(info system.Info) {

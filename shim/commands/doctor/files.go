@@ -10,45 +10,88 @@ import (
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/keep"
 	"stepshim/shim/mechanisms/report"
-	"stepshim/shim/systems/github"
-	"stepshim/shim/ways/installation"
 )
 
-// checkFiles looks for what the runner cannot delete, by the same rules as a job's End.
-func (d *doctor) checkFiles(progress bool) {
-	r := d.runner
-	store, _ := installation.OpenJobs(r, d.host)
-	defer store.Close()
-	kept, _ := store.Survey(github.AllJobs(r.Work, r.Tools(), r.Owner)) // the engine has its own check
-	result, err := maintenance.Scan(r, d.host, d.cache, kept, progress)
+// A subject is where jobs work.
+type subject struct {
+	store      *job.Store
+	facts      job.Facts
+	workspaces []string
+	request    maintenance.Request
+	// repair is the command that hands its files back.
+	repair string
+	// isBusy says that a job is running there, or being cleaned up.
+	isBusy bool
+}
+
+// checkFiles looks for what jobs have left, by the same rules as a job's End.
+func (d *doctor) checkFiles(s subject) {
+	kept, leftovers := s.store.Survey(s.facts, s.workspaces)
+	s.request.Progress = d.Progress
+	result, err := maintenance.Scan(s.request, d.host, kept)
 	if err != nil {
 		d.add(Check{Topic: "files", Status: Finding, Summary: err.Error(), Cure: "run doctor as the runner's user, or as root"})
 		return
 	}
+	d.sizes = result.Sizes
 	for i, k := range kept {
 		d.addKept(k, result.Kept[i])
 	}
-	status, repair := Finding, d.command("repair")
-	if r.CheckIdle() != nil || store.IsCleaningUp() {
-		status, repair = Note, "a job is running or being cleaned up, and these may be its own; run doctor again when it has ended"
-	}
-	before := len(d.Checks)
-	d.addAreas(result.Foreign, status, "%s has %s of another user's, which can block the wipe or a checkout", repair)
-	d.addAreas(result.Locked, status, "%s has %s that the runner owns but cannot empty (no u+rwx)", repair)
-	if left := result.Leftovers; left.Count > 0 && status == Finding {
-		d.addSample(left, Check{Topic: "files", Status: status, Summary: "the last wipe left " + entries(left) + " in " + d.short(r.Temp()), Cure: repair})
-	}
-	for _, problem := range result.Problems {
-		check := Check{Topic: "files", Status: status, Summary: "could not read " + entries(problem.Sample) + ": " + problem.Cause, Cure: repair}
-		if filepath.Base(problem.Paths[0]) == keep.FileName {
-			check.Cure = problem.Cure
+	for _, l := range leftovers {
+		if l.Topic() != "mounts" {
+			d.add(Check{Topic: l.Topic(), Status: Finding, Summary: l.String(), Cure: l.Cure()})
 		}
-		d.addSample(problem.Sample, check)
 	}
-	if len(d.Checks) == before && len(result.Kept) == 0 {
-		d.add(Check{Topic: "files", Status: OK, Summary: "the runner can delete everything in " + d.short(r.Work)})
+	obstacles := obstaclesIn(s, result, leftovers, d.short)
+	for _, c := range obstacles {
+		if c.Status = Finding; s.isBusy {
+			c.Status, c.Cure = Note, "a job is running or being cleaned up, and these may be its own; run doctor again when it has ended"
+		}
+		d.add(c)
 	}
-	d.addInstalls(result.Installs)
+	if len(obstacles) == 0 && len(result.Kept) == 0 {
+		d.add(Check{Topic: "files", Status: OK, Summary: "the runner can delete everything in " + d.short(s.facts.Base)})
+	}
+	if result.Open.Count > 0 {
+		d.addSample(result.Open, Check{
+			Topic: "files", Status: Note, Summary: "any user can write " + report.Count(result.Open.Count, "directory", "directories") + ", as after a clone under umask 0000; some tools refuse that",
+			Cure: "run `chmod -R go-w " + report.ShellWord(result.Open.Paths[0]) + "`, and set the umask of whatever clones",
+		})
+	}
+	d.addInstalls(result.Installs, s.repair)
+}
+
+// obstaclesIn returns what can keep the runner from deleting or checking out. A running job may have such things.
+func obstaclesIn(s subject, found *maintenance.Findings, leftovers []job.Leftover, short func(string) string) (checks []Check) {
+	add := func(topic string, sample report.Sample, summary, cure string) {
+		checks = append(checks, Check{Topic: topic, Summary: summary, Count: sample.Count, Paths: sample.Paths, Cure: cure})
+	}
+	addAreas := func(samples map[string]*report.Sample, format string) {
+		for _, area := range slices.Sorted(maps.Keys(samples)) {
+			add("files", *samples[area], fmt.Sprintf(format, short(area), entries(*samples[area])), s.repair)
+		}
+	}
+	for _, l := range leftovers {
+		if l.Topic() == "mounts" {
+			add(l.Topic(), report.Sample{}, l.String(), l.Cure())
+		}
+	}
+	addAreas(found.Foreign, "%s has %s of another user's, which can block the wipe or a checkout")
+	addAreas(found.Locked, "%s has %s that the runner owns but cannot empty (no u+rwx)")
+	if left := found.Leftovers; left.Count > 0 && !s.isBusy {
+		add("files", left, "the last wipe left "+entries(left)+" in "+short(s.facts.PerJob.Temp), s.repair)
+	}
+	for _, lock := range found.GitLocks.Paths {
+		add("git", report.Sample{}, "git will refuse to work beside the lock "+short(lock), "if no git is running there, run `rm -f "+report.ShellWord(lock)+"`")
+	}
+	for _, problem := range found.Problems {
+		cure := s.repair
+		if filepath.Base(problem.Paths[0]) == keep.FileName {
+			cure = problem.Cure
+		}
+		add("files", problem.Sample, "could not read "+entries(problem.Sample)+": "+problem.Cause, cure)
+	}
+	return checks
 }
 
 // addKept names a container that jobs have left. blocking holds the entries that it keeps in
@@ -59,6 +102,8 @@ func (d *doctor) addKept(k job.Kept, blocking *report.Sample) {
 	case blocking != nil:
 		summary := fmt.Sprintf("%s, and keeps %s that a checkout cannot clean", k, entries(*blocking))
 		d.addSample(*blocking, Check{Topic: "containers", Status: Finding, Summary: summary, Cure: k.Cure()})
+	case k.Running && k.CreatorFailed && !k.Deployment:
+		d.add(Check{Topic: "containers", Status: Finding, Summary: k.String() + ", with its name and ports, after its job did not succeed", Cure: k.Cure()})
 	case k.Running || len(k.Rules) > 0:
 		d.add(Check{Topic: "containers", Status: Note, Summary: k.String(), Count: len(k.PathsIn("")), Paths: k.PathsIn(""), Cure: k.Cure()})
 	}
@@ -66,21 +111,14 @@ func (d *doctor) addKept(k job.Kept, blocking *report.Sample) {
 
 func entries(s report.Sample) string { return report.Count(s.Count, "entry", "entries") }
 
-func (d *doctor) addAreas(samples map[string]*report.Sample, status Status, format, cure string) {
-	for _, area := range slices.Sorted(maps.Keys(samples)) {
-		summary := fmt.Sprintf(format, d.short(area), entries(*samples[area]))
-		d.addSample(*samples[area], Check{Topic: "files", Status: status, Summary: summary, Cure: cure})
-	}
-}
-
 func (d *doctor) addSample(s report.Sample, c Check) {
 	c.Count, c.Paths = s.Count, s.Paths
 	d.add(c)
 }
 
-func (d *doctor) addInstalls(installs []maintenance.Install) {
+func (d *doctor) addInstalls(installs []maintenance.Install, repair string) {
 	for _, install := range installs {
-		cure := d.command("repair")
+		cure := repair
 		if install.InWorkspace {
 			cure = "delete that directory, and Bazel extracts it again; repair deletes nothing in a workspace"
 		}

@@ -1,30 +1,11 @@
 package doctor
 
 import (
-	"fmt"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"stepshim/shim/mechanisms/joblog"
 	"stepshim/shim/mechanisms/report"
 )
-
-// checkRoom looks at the disks of the runner's records and of its work.
-func (d *doctor) checkRoom() {
-	const leastBytes, leastInodes = 100 << 20, 1000
-	for _, dir := range []string{d.runner.Dir, d.runner.Work} {
-		var fs unix.Statfs_t
-		if unix.Statfs(dir, &fs) != nil {
-			continue
-		}
-		if free := fs.Bavail * uint64(fs.Bsize); free < leastBytes || fs.Files != 0 && fs.Ffree < leastInodes {
-			summary := fmt.Sprintf("the disk of %s is full: %d MiB and %d inodes are free", dir, free>>20, fs.Ffree)
-			d.add(Check{Topic: "disk", Status: Finding, Summary: summary, Cure: "free some space"})
-			return
-		}
-	}
-}
 
 // checkRecentJobs looks at the latest job in a log, and at those of the last hour. dir is
 // what `stepshimctl log` takes for that log.

@@ -22,11 +22,12 @@ const (
 
 // Check is one thing that was looked at.
 type Check struct {
-	// Topic is engine, umask, mapping, install, runtime, disk, jobs, containers, home, files or bazel.
+	// Topic is engine, umask, mapping, install, runtime, disk, usage, jobs, containers, processes, mounts, home, files, git or bazel.
 	Topic   string   `json:"topic"`
 	Status  Status   `json:"status"`
 	Summary string   `json:"summary"`
 	Count   int      `json:"count,omitempty"`
+	Bytes   int64    `json:"bytes,omitempty"`
 	Paths   []string `json:"paths,omitempty"`
 	Cure    string   `json:"cure,omitempty"`
 }
@@ -35,6 +36,8 @@ type Check struct {
 type Report struct {
 	Runner   string `json:"runner"`
 	Findings int    `json:"findings"`
+	// Version is the one that is installed.
+	Version string `json:"version,omitempty"`
 	// ExecUmask is as measured, or "" if it could not be.
 	ExecUmask string `json:"exec_umask"`
 	// Mapped says that the OCI runtime was seen to map the work directory.
@@ -65,7 +68,7 @@ func (r *Report) Text(withNeighbours bool) string {
 			line(&b, "%21sCure: %s", "", c.Cure)
 		}
 	}
-	if withNeighbours {
+	if withNeighbours && r.Audit.Channels != nil {
 		line(&b, "")
 		r.Audit.write(&b)
 		line(&b, "")

@@ -1,6 +1,7 @@
 package githubinstall
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
 	"os"
@@ -22,11 +23,12 @@ func Check(r *github.Runner) (config installation.Config, isInstalled bool, faul
 		return config, false, nil
 	}
 	_, noWrapper := exec.LookPath(filepath.Join(l.Bin(), "docker"))
+	_, noCtl := exec.LookPath(l.Ctl())
 	_, noRecords := os.ReadDir(l.Jobs())
 	if err == nil {
 		_, err = exec.LookPath(config.Docker)
 	}
-	for _, err := range []error{err, installed.CheckShim(l.Shim()), noWrapper, noRecords} {
+	for _, err := range []error{err, installed.CheckShim(l.Shim()), cmp.Or(noCtl, noWrapper), noRecords} {
 		if err != nil {
 			faults = append(faults, err.Error())
 		}

@@ -17,6 +17,7 @@ import (
 	"stepshim/shim/mechanisms/account"
 	"stepshim/shim/mechanisms/installed"
 	"stepshim/shim/systems/github"
+	"stepshim/shim/version"
 	"stepshim/shim/ways/client"
 	"stepshim/shim/ways/installation"
 )
@@ -91,6 +92,9 @@ func Install(r *github.Runner, opts Options, editor *files.Editor) (notes []stri
 	i.catchUp()
 	edited, err := i.editRunnersFiles(env)
 	notes = append(files.Differences(earlier, i.config, "env"), untried...)
+	if editor.Changed && !editor.DryRun {
+		notes = slices.Insert(notes, 0, fmt.Sprintf("Installed stepshim %s in %s.", version.String(), i.Dir))
+	}
 	if i.config.FreshHome != earlier.FreshHome {
 		notes = append(notes, cacheKeysNote)
 	}

@@ -16,6 +16,7 @@ import (
 	"stepshim/shim/mechanisms/bazel"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/engine"
+	"stepshim/shim/mechanisms/git"
 	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/keep"
@@ -35,11 +36,17 @@ type Findings struct {
 	// Leftovers are the entries of the temporary directory, but for the runner's own.
 	Leftovers report.Sample
 	Installs  []Install
+	// GitLocks and Open are the locks of git's, and the directories that any user can write, in workspaces.
+	GitLocks, Open report.Sample
+	// Sizes holds the bytes that each tree takes.
+	Sizes map[string]int64
 }
 
 // Request asks for a runner to be examined. Its paths hold no links.
 type Request struct {
 	Work, Tools, Cache string
+	// JobTree, if set, says that Work is no work folder, but the one tree of `stepshimctl job`.
+	JobTree job.Origin
 	// Origin is that of the runner's IDs.
 	Runner inode.Owner
 	Origin container.Origin
@@ -49,16 +56,21 @@ type Request struct {
 	Progress bool
 }
 
-// Scan examines a runner whose jobs use the engine at host, and cache. It changes nothing.
+// RequestFor describes a runner whose jobs use cache.
+func RequestFor(r *github.Runner, cache string) Request {
+	return Request{Runner: r.Owner, Work: r.Work, Tools: inode.Resolved(r.Tools()), Cache: cache}
+}
+
+// Scan examines a runner whose jobs use the engine at host. It changes nothing.
 // If it cannot be root, it sees what this user can.
-func Scan(r *github.Runner, host, cache string, kept []job.Kept, progress bool) (*Findings, error) {
-	req := Request{Runner: r.Owner, Origin: container.OriginOf(r.Owner), Work: r.Work, Tools: inode.Resolved(r.Tools()), Cache: cache, Progress: progress}
+func Scan(req Request, host string, kept []job.Kept) (*Findings, error) {
+	req.Origin = container.OriginOf(req.Runner)
 	for _, k := range kept {
 		if req.Keep = append(req.Keep, k.Rules); k.Why == job.OnRequest {
 			req.Asked = append(req.Asked, k.Rules...)
 		}
 	}
-	mounts := []mount.Mount{engine.Bind(req.Work, true), engine.Bind(cache, true)}
+	mounts := []mount.Mount{engine.Bind(req.Work, true), engine.Bind(req.Cache, true)}
 	if !inode.Within(req.Tools, req.Work) {
 		mounts = append(mounts, engine.Bind(req.Tools, true))
 	}
@@ -71,12 +83,12 @@ func Scan(r *github.Runner, host, cache string, kept []job.Kept, progress bool) 
 // ScanTask is the work of [Scan].
 var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Request) (*Findings, error) {
 
-	s := &scanner{Request: r, Findings: &Findings{Foreign: map[string]*report.Sample{}, Locked: map[string]*report.Sample{}, Kept: map[int]*report.Sample{}}}
+	s := &scanner{Request: r, Findings: &Findings{Foreign: map[string]*report.Sample{}, Locked: map[string]*report.Sample{}, Kept: map[int]*report.Sample{}, Sizes: map[string]int64{}}}
 	if r.Progress {
 		defer report.ShowProgress(r.Work, &s.seen, report.Log{}.Printf)()
 	}
 	var workspaces []string
-	s.facts, workspaces = github.AllJobs(r.Work, r.Tools, r.Origin.Translate(r.Runner))
+	s.facts, workspaces = r.directories()
 	for _, workspace := range workspaces {
 		listed, err := keep.Listed(workspace)
 		s.AddPath("read", workspace+"/"+keep.FileName, err)
@@ -84,6 +96,7 @@ var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Requ
 	}
 	for _, tree := range slices.Sorted(maps.Keys(s.facts.Trees)) {
 		walkPath(tree, s.visitor(tree))
+		s.Sizes[tree] = s.blocks.Swap(0) * blockSize
 	}
 	eachCachedInstallDir(r.Cache, func(installs inode.Dir) { s.noteDamage(installs, false) })
 	return s.Findings, nil
@@ -92,9 +105,9 @@ var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Requ
 type scanner struct {
 	Request
 	*Findings
-	facts job.Facts
-	seen  atomic.Int64
-	mu    sync.Mutex
+	facts        job.Facts
+	seen, blocks atomic.Int64
+	mu           sync.Mutex
 }
 
 func walkPath(path string, visitor walk.Visitor) {
@@ -107,19 +120,27 @@ func walkPath(path string, visitor walk.Visitor) {
 func (s *scanner) visitor(tree string) walk.Visitor {
 	runner := s.facts.Runner.UID
 	asked := keep.For(tree, runner, s.Asked)
+	isWorkspace := s.isWorkspace(tree)
 	var byContainers []*keep.Set
 	for _, rules := range s.Keep {
 		byContainers = append(byContainers, keep.For(tree, runner, withEntries(rules)))
 	}
 	visit := func(at walk.Location, info *inode.Info) error {
-		if s.seen.Add(1); asked.Holds(at, info) {
+		s.seen.Add(1)
+		if info.Blocks > 0 {
+			s.blocks.Add(int64(info.Blocks) / int64(linksOfFile(info)))
+		}
+		if asked.Holds(at, info) {
 			return walk.ErrSkip
+		}
+		if isWorkspace {
+			s.noteOddity(at, info)
 		}
 		return s.check(tree, at, info, byContainers)
 	}
 	return walk.Visitor{
 		Dir: func(at walk.Location, dir *inode.File) error {
-			withInstalls(at, dir, func(installs inode.Dir) { s.noteDamage(installs, github.IsWorkspace(s.Work, tree)) })
+			withInstalls(at, dir, func(installs inode.Dir) { s.noteDamage(installs, s.isWorkspace(tree)) })
 			return visit(at, &dir.Info)
 		},
 		File: func(entry *walk.Entry) error {
@@ -152,7 +173,7 @@ func (s *scanner) check(tree string, at walk.Location, info *inode.Info, byConta
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if i := slices.IndexFunc(byContainers, func(set *keep.Set) bool { return set.Holds(at, info) }); i >= 0 {
-		if github.IsWorkspace(s.Work, tree) {
+		if s.isWorkspace(tree) {
 			addTo(s.Kept, i, at)
 		}
 		return walk.ErrSkip
@@ -189,4 +210,42 @@ func (s *scanner) noteDamage(installs inode.Dir, inWorkspace bool) {
 			s.Installs = append(s.Installs, Install{installs.Join(name), damage, inWorkspace})
 		}
 	}
+}
+
+const blockSize = 512
+
+// linksOfFile returns how many names share an entry's size.
+func linksOfFile(info *inode.Info) uint32 {
+	if info.IsDir() {
+		return 1
+	}
+	return max(info.Links, 1)
+}
+
+func (r Request) directories() (facts job.Facts, workspaces []string) {
+	runner := r.Origin.Translate(r.Runner)
+	if r.JobTree == "" {
+		return github.AllJobs(r.Work, r.Tools, runner)
+	}
+	return job.Facts{Runner: runner, Trees: map[string]job.Tree{r.Work: {Origin: r.JobTree}}}, []string{r.Work}
+}
+
+func (r Request) isWorkspace(tree string) bool {
+	return r.JobTree != "" || github.IsWorkspace(r.Work, tree)
+}
+
+// noteOddity notes what can break a job whoever owns it.
+func (s *scanner) noteOddity(at walk.Location, info *inode.Info) {
+	var sample *report.Sample
+	switch {
+	case info.IsDir() && info.Perm()&0o1002 == 0o002:
+		sample = &s.Open
+	case !info.IsDir() && git.IsLock(at):
+		sample = &s.GitLocks
+	default:
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	sample.Add(at.Path)
 }

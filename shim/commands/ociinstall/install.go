@@ -19,6 +19,7 @@ import (
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/installed"
 	"stepshim/shim/settings"
+	"stepshim/shim/version"
 	"stepshim/shim/ways/oci"
 )
 
@@ -118,6 +119,9 @@ func Install(opts Options, editor *files.Editor) (notes []string, err error) {
 	}
 	if after, _ := parseDaemon(edited); after.DefaultRuntime != oci.Name {
 		notes = append(notes, "It reaches only containers started with --runtime stepshim. With --default it reaches all, Docker actions included.")
+	}
+	if editor.Changed && !editor.DryRun {
+		notes = slices.Insert(notes, 0, fmt.Sprintf("Installed stepshim %s in %s, for %s.", version.String(), i.layout, i.path))
 	}
 	if edited != i.text {
 		notes = append(notes, reloadNote)

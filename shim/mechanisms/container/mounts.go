@@ -21,9 +21,10 @@ type Mount struct {
 }
 
 // Mounts lists this process's mounts, as they were at the first call.
-var Mounts = sync.OnceValue(currentMounts)
+var Mounts = sync.OnceValue(CurrentMounts)
 
-func currentMounts() (mounts []Mount) {
+// CurrentMounts lists them as they are now.
+func CurrentMounts() (mounts []Mount) {
 	table, _ := inode.ReadFile("/proc/self/mountinfo")
 	for line := range strings.Lines(string(table)) {
 		own, ofFilesystem, _ := strings.Cut(line, " - ")
@@ -73,7 +74,7 @@ func ResolverNear(near string) func(path string) string {
 	var distant []string
 	var home Mount
 	byPoint := map[string]Mount{}
-	for _, m := range currentMounts() {
+	for _, m := range CurrentMounts() {
 		byPoint[m.Point] = m
 		if inode.Within(near, m.Point) && len(m.Point) >= len(home.Point) {
 			home = m

@@ -40,6 +40,8 @@ type Helper struct {
 	Mounts              []mount.Mount
 	// Runtime is an OCI runtime, or "" for the default.
 	Runtime string
+	// SeesProcesses lets it look at the host's processes, in place of changing files.
+	SeesProcesses bool
 }
 
 // Bind mounts path at the same path, so that messages read the same inside.
@@ -69,6 +71,10 @@ func (e Engine) CreateHelper(h Helper) (id string, err error) {
 			Sysctls: map[string]string{"net.ipv4.ping_group_range": "0 0"},
 			CapDrop: []string{"ALL"}, CapAdd: []string{"CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "SETFCAP"},
 		},
+	}
+	if host := options.HostConfig; h.SeesProcesses {
+		host.PidMode, host.CapAdd = "host", []string{"SYS_PTRACE"}
+		host.SecurityOpt = append(host.SecurityOpt, "apparmor=unconfined") // Docker's profile hides every process that has another.
 	}
 	e.removeAbandonedHelpers(h.Mounts)
 	create := func(ctx context.Context) (client.ContainerCreateResult, error) {

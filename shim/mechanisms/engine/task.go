@@ -18,6 +18,8 @@ type Task[Request, Result any] struct {
 	// Name is the hidden subcommand that calls [Task.Serve].
 	Name string
 	Run  func(Request) (Result, error)
+	// SeesProcesses is as in [Helper].
+	SeesProcesses bool
 }
 
 type order[Request any] struct {
@@ -67,7 +69,7 @@ func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mou
 }
 
 func (t Task[Request, Result]) try(e Engine, request Request, mounts []mount.Mount) (got answer[Result], err error) {
-	var helper Helper
+	helper := Helper{SeesProcesses: t.SeesProcesses}
 	given := order[Request]{Request: request, StartBy: time.Now().Add(patience), Seen: map[string]sighting{}}
 	for _, m := range mounts {
 		if seen, err := sight(m.Source); err == nil && m.Source != "" {

@@ -5,7 +5,6 @@ package joblog
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -24,6 +23,9 @@ const FileName = "jobs.jsonl"
 // Entry is one job.
 type Entry struct {
 	ID string `json:"id"`
+	// Version is that of the program that cleaned up. Runner is not stored: it is the directory whose log this is.
+	Version string `json:"version,omitempty"`
+	Runner  string `json:"runner,omitempty"`
 	// Way is github, runtime or job.
 	Way        string    `json:"way"`
 	Repository string    `json:"repository"`
@@ -40,10 +42,14 @@ type Entry struct {
 	// Swept holds what earlier jobs had left when it began, and what it left itself.
 	Swept    report.Sample `json:"swept"`
 	Stripped report.Sample `json:"stripped,omitzero"`
+	// Unlocked holds the locks of git's that were removed.
+	Unlocked report.Sample `json:"unlocked,omitzero"`
 	// These name containers.
 	Stopped     []string `json:"stopped,omitempty"`
 	Removed     []string `json:"removed,omitempty"`
 	LeftRunning []string `json:"left_running,omitempty"`
+	// Leftovers words what stays and can break the next job, each with its cure.
+	Leftovers []string `json:"leftovers,omitempty"`
 	// Trouble holds each fallback, and each thing that was left undone.
 	Trouble []string `json:"trouble,omitempty"`
 }
@@ -67,7 +73,7 @@ func Append(path string, e Entry) error {
 	for _, text := range []*string{&e.Repository, &e.Run, &e.Job} { // a job can set these
 		*text = (*text)[:min(len(*text), longestText)]
 	}
-	for _, list := range []*[]string{&e.Stopped, &e.Removed, &e.LeftRunning, &e.Trouble} {
+	for _, list := range []*[]string{&e.Stopped, &e.Removed, &e.LeftRunning, &e.Leftovers, &e.Trouble} {
 		*list = slices.Clone((*list)[:min(len(*list), mostItems)])
 		for i, text := range *list {
 			(*list)[i] = text[:min(len(text), longestText)]
@@ -101,6 +107,11 @@ func Read(paths ...string) (entries []Entry, err error) {
 			}
 		}
 	}
-	slices.SortStableFunc(entries, func(a, b Entry) int { return cmp.Compare(a.Began.UnixNano(), b.Began.UnixNano()) })
+	Sort(entries)
 	return entries, nil
+}
+
+// Sort puts the oldest job first.
+func Sort(entries []Entry) {
+	slices.SortStableFunc(entries, func(a, b Entry) int { return a.Began.Compare(b.Began) })
 }

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"stepshim/shim/job"
+	"stepshim/shim/job/docker"
 	"stepshim/shim/mechanisms/account"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
@@ -121,11 +122,15 @@ func (s *site) openJobIn(dir string) *job.Job {
 }
 
 func (s *site) begin(facts job.Facts) (*job.Job, error) {
+	if tree, found := facts.Trees[facts.Base]; found { // It may have been made since, and its inode must be known.
+		facts.AddTree(facts.Base, tree)
+		_ = os.WriteFile(s.marker(facts.Base), []byte(tree.Origin), 0o600) // It is only for doctor.
+	}
 	j, err := s.store.Begin("job-"+inode.Digest(fmt.Sprint(facts.Base, inode.PreciseNow(), os.Getpid())), facts)
 	if err != nil {
 		return nil, err
 	}
-	if err := j.StartWatcher("stepshimctl", WatchCommand, j.Name(), s.dir, s.host); err != nil {
+	if err := j.StartWatcher(docker.Disown, "stepshimctl", WatchCommand, j.Name(), s.dir, s.host); err != nil {
 		log.Warnf("if this job is killed, only the next one will clean up: %v", err)
 		j.NoteTrouble("it had no watcher: " + err.Error())
 	}

@@ -150,3 +150,31 @@ func Watch(args []string) error {
 	}
 	return docker.Watch(name, host, open, report.ToFile(filepath.Join(dir, "log"), name))
 }
+
+// marker is a file that says that jobs have run in dir. It holds the origin of that tree.
+func (s *site) marker(dir string) string { return filepath.Join(s.dir, "used-"+inode.Digest(dir)) }
+
+// Used is a directory in which this user has run jobs.
+type Used struct {
+	Facts job.Facts
+	Store *job.Store
+	// Host is their engine.
+	Host string
+}
+
+// Find describes dir, if it is such a directory.
+func Find(dir string) (u Used, found bool) {
+	if logs, _ := Logs(); len(logs) == 0 { // Looking must not make a state directory.
+		return u, false
+	}
+	s, facts, err := prepare(dir, job.Named, Options{})
+	if err != nil {
+		return u, false
+	}
+	origin, err := os.ReadFile(s.marker(facts.Base))
+	if tree, isTree := facts.Trees[facts.Base]; isTree && job.Origin(origin) == job.Project {
+		tree.Origin = job.Project
+		facts.Trees[facts.Base] = tree
+	}
+	return Used{facts, s.store, s.host}, err == nil
+}

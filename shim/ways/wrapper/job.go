@@ -49,7 +49,7 @@ func (s *site) step(facts job.Facts) (*job.Job, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := j.StartWatcher("stepshimctl", WatchCommand, j.Name()); err != nil {
+	if err := j.StartWatcher(process.Detach, "stepshimctl", WatchCommand, j.Name()); err != nil {
 		s.log.Warnf("this job will be cleaned up only when the next one begins: %v", err)
 	}
 	return j, j.Step(facts)
