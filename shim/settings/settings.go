@@ -53,6 +53,9 @@ const MountedShim = MountedDir + "/stepshim"
 // MountedCache is where it mounts the cache.
 const MountedCache = MountedDir + "/cache"
 
+// Ready is the line with which a job container's PID 1 tells stepshimctl that it runs.
+const Ready = "stepshim is ready"
+
 // KeepHome is the value of --home that leaves HOME alone.
 const KeepHome = "keep"
 

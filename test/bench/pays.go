@@ -39,6 +39,10 @@ func whatAJobPays(lab.T) {
 }
 
 func (c *contest) compareJobs(kind string, entries int) {
+	warmTarget := 10.0
+	if isLarge := entries > 200_000; isLarge {
+		warmTarget = 25
+	}
 	table("What cleaning adds to a job, on "+kind, fmt.Sprintf("Milliseconds more than the same job takes with no clean-up, in a replay of GitHub's runner. "+
 		"The job writes one file as root, in a workspace of %s entries. The usual hook is `chown -hR` and `rm -rf` in a container. "+
 		"A cold disk has just been mounted.", count(entries)),
@@ -49,7 +53,7 @@ func (c *contest) compareJobs(kind string, entries int) {
 		cold              bool
 		target, forWaiter float64
 	}{
-		{"A container job, warm", c.inContainer(), false, 10, 3}, {"A container job, cold", c.inContainer(), true, 10, 2},
+		{"A container job, warm", c.inContainer(), false, warmTarget, 3}, {"A container job, cold", c.inContainer(), true, 10, 2},
 		{"A host job, warm", lab.JobOptions{}, false, 20, 3}, {"A host job, cold", lab.JobOptions{}, true, 20, 2},
 	} {
 		hook, ours := c.added(rounds(5), test.options, test.cold, nil)

@@ -31,15 +31,17 @@ func (c *contest) compareTools() {
 	for _, work := range []struct {
 		name, peerName string
 		ours, peer     func() result
+		target         float64
 	}{
-		{"`job run`", "the usual hook", c.timedCommand(made, true, ctl, "job", "run", workspace, "--", "true"), hook},
-		{"`repair`", "the usual hook", c.timedCommand(made, true, ctl, "repair", c.ours.Dir), hook},
+		{"`job run`", "the usual hook", c.timedCommand(made, true, ctl, "job", "run", workspace, "--", "true"), hook, 2},
+		{"`repair`", "the usual hook", c.timedCommand(made, true, ctl, "repair", c.ours.Dir), hook, 2},
 		{"`doctor`", "`find ! -user`", c.timedCommand(made, false, "sh", "-c", `"$0" doctor "$1" | grep -F app/made`, ctl, c.ours.Dir),
-			c.timedCommand(made, false, "sh", "-c", `find "$0" ! -user runner | grep -F app/made`, c.work)},
-		{"The start of a job whose image is not root", "`chown -hR` in a container first", c.thirdUsersStart(c.ours), c.thirdUsersStart(c.hook)},
+			c.timedCommand(made, false, "sh", "-c", `find "$0" ! -user runner | grep -F app/made`, c.work), 2},
+		{"The start of a job whose image is not root", "`chown -hR` in a container first", c.thirdUsersStart(c.ours), c.thirdUsersStart(c.hook), 1.2},
+		{"The start of a Docker action that is not root", "the same", c.thirdUsersAction(c.ours), c.thirdUsersAction(c.hook), 3},
 	} {
 		r := race(rounds(5), contender{"peer", work.peer}, contender{shim, work.ours})
-		row(work.name, work.peerName, r["peer"].String(), r[shim].String(), ratio(r[shim], r["peer"], 2), "2x")
+		row(work.name, work.peerName, r["peer"].String(), r[shim].String(), ratio(r[shim], r["peer"], work.target), fmt.Sprint(work.target, "x"))
 	}
 }
 
@@ -71,6 +73,26 @@ func (c *contest) thirdUsersStart(r *lab.Runner) func() result {
 			j = r.StartJob(options)
 		})
 		j.Must("touch made; rm made")
+		check(c.t, j.End())
+		return start
+	}
+}
+
+// thirdUsersAction times a Docker action in a job on the host, until it has written in the workspace.
+func (c *contest) thirdUsersAction(r *lab.Runner) func() result {
+	busybox := r.Engine.Image(lab.Busybox)
+	action := lab.Step{Image: r.Engine.Derive(busybox, "USER "+thirdUser), Args: []string{"sh", "-ec", "touch made; rm made; echo ready"}}
+	return func() (start result) {
+		j := r.StartJob(lab.JobOptions{Actions: []lab.Step{action}})
+		var step *lab.Proc
+		start.time = duration(func() {
+			if r == c.hook {
+				r.Engine.Must("run", "--rm", "--network=none", "-v", c.work+":/w", busybox, "chown", "-hR", thirdUser, "/w/app")
+			}
+			step = j.Start(action)
+			step.WaitLine("ready")
+		})
+		step.Must()
 		check(c.t, j.End())
 		return start
 	}

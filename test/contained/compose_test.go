@@ -62,7 +62,7 @@ func TestARunnerWithTheHostsSocket(t *testing.T) {
 			return h.Docker("exec", h.Must("ps", "--quiet", "--filter", "ancestor="+contained.Image), "stepshimctl", verb, ".")
 		}
 		lab.WriteFile(t, 0, work+"/app/app/out/file", "", 0o600)
-		for _, turn := range [][2]string{{"repair", "handed back"}, {"doctor", "a container runs the shim"}} {
+		for _, turn := range [][2]string{{"repair", "handed back"}, {"doctor", "and runs the shim"}} {
 			if got := ctl(turn[0]); got.Status != 0 || !strings.Contains(got.Stdout, turn[1]) {
 				t.Errorf("%s: want %q, got %v", turn[0], turn[1], got)
 			}

@@ -77,7 +77,7 @@ func TestVersionsAreShown(t *testing.T) {
 	a, b := installed(t), plain(t)
 	version := strings.Fields(ctl(t, a, 0, "--version"))[2]
 	exits(t, b.Run(lab.Cached(t, "released/f0ee86d/stepshimctl"), "install", "github", b.Dir), 0)
-	has(t, ctl(t, a, 0, "doctor", b.Dir), "version devel, and this program is "+version)
+	has(t, ctl(t, a, 0, "doctor", b.Dir), "version devel, and this program is another build, "+version)
 
 	said := ctl(t, b, 0, "install", "github", b.Dir)
 	has(t, said, "Installed stepshim "+version)

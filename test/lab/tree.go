@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"testing"
 
 	"golang.org/x/sys/unix"
 )
@@ -141,4 +142,14 @@ func (before Tree) Diff(after Tree) (changes []string) {
 
 func (e Entry) String() string {
 	return fmt.Sprintf("%d:%d %06o ctime %d %.12s", e.UID, e.GID, e.Mode, e.Ctime, e.Content)
+}
+
+// WantHandedBack fails the test unless all in dirs is the runner's to delete.
+func WantHandedBack(t testing.TB, dirs ...string) {
+	t.Helper()
+	for _, dir := range dirs {
+		if wrong := NotHandedBack(t, dir, UID); len(wrong) > 0 {
+			t.Errorf("not the runner's in %s: %q", dir, wrong[:min(len(wrong), 20)])
+		}
+	}
 }

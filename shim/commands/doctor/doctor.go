@@ -55,18 +55,20 @@ func Examine(r *github.Runner, opts Options) *Report {
 		d.checkMapping(info)
 		d.checkRuntime(info)
 	}
-	d.checkInstall()
-	if d.engine.Client != nil {
-		d.checkUmask()
-		d.checkSharing()
+	layout := installation.LayoutOf(r.Dir)
+	config, _ := layout.Config()
+	shim := layout
+	if !d.checkInstall() {
+		shim = ""
 	}
-	d.checkRecentJobs(installation.LayoutOf(r.Dir).JobLog(), r.Dir)
+	checkTrial := d.startTrial(shim, installation.SharedMounts(r, config)...)
+	files := d.lookAt(d.subject())
+	if checkTrial() {
+		d.checkUmask()
+	}
+	d.checkRecentJobs(layout.JobLog(), r.Dir)
 	d.checkCredentials()
-	store, _ := installation.OpenJobs(r, d.host) // It need not be installed.
-	defer store.Close()
-	facts, workspaces := github.AllJobs(r.Work, r.Tools(), r.Owner)
-	isBusy := r.CheckIdle() != nil || store.IsCleaningUp()
-	d.checkFiles(subject{store, facts, workspaces, maintenance.RequestFor(r, d.cache), d.command("repair"), isBusy})
+	d.checkFiles(files)
 	d.checkRoom(r.Dir, r.Work)
 	d.Audit = audit(r, d.engine)
 	return &d.Report
@@ -76,16 +78,15 @@ func Examine(r *github.Runner, opts Options) *Report {
 func ExamineJobs(u hostjob.Used, opts Options) *Report {
 	dir := u.Facts.Base
 	d := &doctor{Report: Report{Runner: dir, Version: version.String()}, Options: opts, host: u.Host}
-	if _, ok := d.checkEngine(); ok {
-		if err := d.measure(); err != nil {
-			d.add(Check{Topic: "engine", Status: Finding, Summary: err.Error(), Cure: "check that `docker run` works"})
-		}
-	}
+	d.checkEngine()
+	checkTrial := d.startTrial("", engine.Bind(dir, true))
 	request := maintenance.Request{Runner: u.Facts.Runner, Work: dir, JobTree: cmp.Or(u.Facts.Trees[dir].Origin, job.Named)}
 	if job.IsOpenIn(dir) {
 		d.add(Check{Topic: "jobs", Status: Note, Summary: "a job is open here", Cure: "if it is over, run `" + commandOn("job end", dir) + "`"})
 	}
-	d.checkFiles(subject{u.Store, u.Facts, []string{dir}, request, commandOn("job end", dir), job.IsOpenIn(dir)})
+	files := d.lookAt(subject{u.Store, u.Facts, []string{dir}, request, commandOn("job end", dir), job.IsOpenIn(dir)})
+	checkTrial()
+	d.checkFiles(files)
 	d.checkRoom(dir)
 	return &d.Report
 }
@@ -94,7 +95,7 @@ func (d *doctor) command(verb string) string { return commandOn(verb, d.runner.D
 
 func commandOn(verb, dir string) string { return "stepshimctl " + verb + " " + report.ShellWord(dir) }
 
-func (d *doctor) checkInstall() {
+func (d *doctor) checkInstall() (isSound bool) {
 	config, installed, faults := githubinstall.Check(d.runner)
 	install := d.command("install github")
 	switch {
@@ -121,4 +122,13 @@ func (d *doctor) checkInstall() {
 			Summary: "not installed, so nothing cleans up after a job; an image's ENTRYPOINT does not, since the runner replaces it",
 		})
 	}
+	return installed && len(faults) == 0
+}
+
+func (d *doctor) subject() subject {
+	r := d.runner
+	store, _ := installation.OpenJobs(r, d.host) // It need not be installed.
+	facts, workspaces := github.AllJobs(r.Work, r.Tools(), r.Owner)
+	isBusy := r.CheckIdle() != nil || store.IsCleaningUp()
+	return subject{store, facts, workspaces, maintenance.RequestFor(r, d.cache), d.command("repair"), isBusy}
 }

@@ -1,9 +1,7 @@
 package doctor
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"io"
 	"os"
@@ -14,31 +12,11 @@ import (
 
 	"github.com/moby/moby/api/types/mount"
 	"github.com/moby/moby/api/types/system"
-	"golang.org/x/sys/unix"
 
 	"stepshim/shim/mechanisms/engine"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/ways/oci"
 )
-
-// ProbeCommand is the hidden subcommand that calls [Probe].
-const ProbeCommand = "probe"
-
-// Probe answers, inside a helper container, one of the doctor's questions.
-func Probe(args []string, out io.Writer) (err error) {
-	switch {
-	case slices.Equal(args, []string{"wait"}):
-		time.Sleep(time.Minute) // the doctor removes it sooner, unless it is killed
-	case slices.Equal(args, []string{"measure"}):
-		err = json.NewEncoder(out).Encode(measurement{fmt.Sprintf("%04o", unix.Umask(0)), diskOf("/")})
-	case len(args) == 2 && args[0] == oci.ProbeArgument:
-		var info inode.Info
-		if info, err = inode.StatPath(args[1]); err == nil {
-			_, err = fmt.Fprint(out, info.Owner.UID)
-		}
-	}
-	return err
-}
 
 func (d *doctor) checkEngine() (info system.Info, ok bool) {
 	e, err := engine.Connect(d.host)
@@ -71,48 +49,6 @@ func (d *doctor) checkMapping(info system.Info) {
 		summary = "userns-remap: the runner has no ID in a container, so only the host side can hand files back"
 	}
 	d.add(Check{Topic: "mapping", Status: OK, Summary: fmt.Sprintf("the runner is %s; %s", d.runner.Owner, summary)})
-}
-
-func (d *doctor) checkUmask() {
-	err := d.measure()
-	mask := d.ExecUmask
-	c := Check{Topic: "umask", Status: OK, Summary: "docker exec has umask " + mask}
-	switch {
-	case err != nil:
-		c.Status, c.Summary, c.Cure = Finding, "could not be measured: "+err.Error(), "check that `docker run` works"
-	case strings.ContainsAny(mask[2:], "0145") && d.covered:
-		c.Summary += ", which stepshim resets to 0022"
-	case strings.ContainsAny(mask[2:], "0145") && d.hasContainerHooks():
-		c.Status, c.Summary, c.Cure = Note, c.Summary+", and so have the steps that container hooks start", "install the OCI runtime too, or set the umask in each step"
-	case strings.ContainsAny(mask[2:], "0145"):
-		c.Status, c.Cure = Finding, d.command("install github")
-		c.Summary += ", so the wipe can delete half of a tree that a step made"
-	}
-	d.add(c)
-}
-
-// A measurement is what an exec finds in a container.
-type measurement struct {
-	Umask string
-	Disk  disk
-}
-
-func (d *doctor) measure() error {
-	id, err := d.engine.CreateHelper(engine.Helper{Args: []string{ProbeCommand, "wait"}})
-	if err != nil {
-		return err
-	}
-	defer func() { _ = d.engine.Remove(id, false) }() // else it exits, and goes by itself
-	if err := d.engine.Start(id); err != nil {
-		return err
-	}
-	var out bytes.Buffer
-	var found measurement
-	if _, err = d.engine.Exec(id, []string{engine.HelperProgram, ProbeCommand, "measure"}, &out); err == nil && json.Unmarshal(out.Bytes(), &found) != nil {
-		err = fmt.Errorf("the probe said %q", out.String())
-	}
-	d.ExecUmask, d.engineDisk = found.Umask, found.Disk
-	return err
 }
 
 func (d *doctor) checkRuntime(info system.Info) {

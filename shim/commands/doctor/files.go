@@ -24,25 +24,40 @@ type subject struct {
 	isBusy bool
 }
 
-// checkFiles looks for what jobs have left, by the same rules as a job's End.
-func (d *doctor) checkFiles(s subject) {
-	kept, leftovers := s.store.Survey(s.facts, s.workspaces)
+// A survey is what jobs have left in a subject, by the same rules as a job's End.
+type survey struct {
+	subject
+	kept      []job.Kept
+	leftovers []job.Leftover
+	found     *maintenance.Findings
+	err       error
+}
+
+func (d *doctor) lookAt(where subject) survey {
+	defer where.store.Close()
+	s := survey{subject: where}
+	s.kept, s.leftovers = s.store.Survey(s.facts, s.workspaces)
 	s.request.Progress = d.Progress
-	result, err := maintenance.Scan(s.request, d.host, kept)
-	if err != nil {
+	s.found, s.err = maintenance.Scan(s.request, d.host, s.kept)
+	return s
+}
+
+func (d *doctor) checkFiles(s survey) {
+	result := s.found
+	if err := s.err; err != nil {
 		d.add(Check{Topic: "files", Status: Finding, Summary: err.Error(), Cure: "run doctor as the runner's user, or as root"})
 		return
 	}
 	d.sizes = result.Sizes
-	for i, k := range kept {
+	for i, k := range s.kept {
 		d.addKept(k, result.Kept[i])
 	}
-	for _, l := range leftovers {
+	for _, l := range s.leftovers {
 		if l.Topic() != "mounts" {
 			d.add(Check{Topic: l.Topic(), Status: Finding, Summary: l.String(), Cure: l.Cure()})
 		}
 	}
-	obstacles := obstaclesIn(s, result, leftovers, d.short)
+	obstacles := s.obstacles(d.short)
 	for _, c := range obstacles {
 		if c.Status = Finding; s.isBusy {
 			c.Status, c.Cure = Note, "a job is running or being cleaned up, and these may be its own; run doctor again when it has ended"
@@ -61,8 +76,9 @@ func (d *doctor) checkFiles(s subject) {
 	d.addInstalls(result.Installs, s.repair)
 }
 
-// obstaclesIn returns what can keep the runner from deleting or checking out. A running job may have such things.
-func obstaclesIn(s subject, found *maintenance.Findings, leftovers []job.Leftover, short func(string) string) (checks []Check) {
+// obstacles returns what can keep the runner from deleting or checking out. A running job may have such things.
+func (s survey) obstacles(short func(string) string) (checks []Check) {
+	found := s.found
 	add := func(topic string, sample report.Sample, summary, cure string) {
 		checks = append(checks, Check{Topic: topic, Summary: summary, Count: sample.Count, Paths: sample.Paths, Cure: cure})
 	}
@@ -71,7 +87,7 @@ func obstaclesIn(s subject, found *maintenance.Findings, leftovers []job.Leftove
 			add("files", *samples[area], fmt.Sprintf(format, short(area), entries(*samples[area])), s.repair)
 		}
 	}
-	for _, l := range leftovers {
+	for _, l := range s.leftovers {
 		if l.Topic() == "mounts" {
 			add(l.Topic(), report.Sample{}, l.String(), l.Cure())
 		}

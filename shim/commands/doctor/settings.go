@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"os"
 	"os/exec"
 	"strings"
 
@@ -15,11 +16,14 @@ import (
 )
 
 func (d *doctor) checkVersion() {
-	out, _ := exec.Command(installation.LayoutOf(d.runner.Dir).Ctl(), "--version").Output() // Another check says if it does not run.
+	ctl := installation.LayoutOf(d.runner.Dir).Ctl()
+	out, _ := exec.Command(ctl, "--version").Output() // Another check says if it does not run.
 	d.Version = strings.TrimSpace(strings.TrimPrefix(string(out), "stepshimctl version"))
 	c := Check{Topic: "install", Status: OK, Summary: "the docker wrapper is installed, version " + d.Version}
-	if d.Version != version.String() {
-		c.Status, c.Summary, c.Cure = Note, c.Summary+", and this program is "+version.String(), d.command("install github")
+	theirs, _ := os.Stat(ctl)
+	ours, _ := os.Stat("/proc/self/exe")
+	if differsInSize := theirs != nil && ours != nil && theirs.Size() != ours.Size(); d.Version != version.String() || differsInSize { // Not every build knows its version.
+		c.Status, c.Summary, c.Cure = Note, c.Summary+", and this program is another build, "+version.String(), d.command("install github")
 	}
 	d.add(c)
 }

@@ -25,7 +25,7 @@ func (i *installer) tryEngine() (notes []string, err error) {
 	if err := os.MkdirAll(i.Work, 0o755); err != nil { // The runner would make it for its first job.
 		return nil, err
 	}
-	err = installation.TryEngine(e, i.Runner, i.config)
+	_, err = engine.TrialTask.InHelper(e, struct{}{}, installation.SharedMounts(i.Runner, i.config)...)
 	if errors.Is(err, report.ErrNoAnswer) {
 		return []string{untriedNote(err)}, nil
 	}

@@ -62,12 +62,17 @@ func RequestFor(r *github.Runner, cache string) Request {
 }
 
 // Scan examines a runner whose jobs use the engine at host. It changes nothing.
-// If it cannot be root, it sees what this user can.
+// It asks for root only if this user cannot see everything, and can do without.
 func Scan(req Request, host string, kept []job.Kept) (*Findings, error) {
 	req.Origin = container.OriginOf(req.Runner)
 	for _, k := range kept {
 		if req.Keep = append(req.Keep, k.Rules); k.Why == job.OnRequest {
 			req.Asked = append(req.Asked, k.Rules...)
+		}
+	}
+	if req.Cache == "" { // Its entries can be closed to this user, with no failure to show for it.
+		if found, err := ScanTask.Run(req); err == nil && found.Err() == nil {
+			return found, nil
 		}
 	}
 	mounts := []mount.Mount{engine.Bind(req.Work, true), engine.Bind(req.Cache, true)}

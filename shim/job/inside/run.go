@@ -66,10 +66,13 @@ func (c *call) shareStdio() {
 
 // Idle is for a process whose only purpose is to be there: a PID 1 whose job the
 // host ends, or one that holds a lock. It returns the exit status.
-func Idle(grace time.Duration) (int, error) {
+func Idle(grace time.Duration, announces bool) (int, error) {
 	signals, err := process.CatchSignals()
 	if err != nil {
 		return process.StatusFailed, err
+	}
+	if announces {
+		_ = inode.WriteAll(unix.Stdout, []byte(settings.Ready+"\n")) // The host then goes on without the shim.
 	}
 	sig := signals.Idle()
 	if os.Getpid() == 1 {

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"stepshim/shim/mechanisms/report"
+
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
@@ -143,4 +145,21 @@ func (e Engine) Follow(since, until time.Time, actions []string, subscribed func
 		return nil
 	}
 	return err
+}
+
+// Listen attaches to a container that is about to start. await returns once that has written
+// text as its first line, which costs far less than an exec.
+func (e Engine) Listen(id string) (await func(text string) error, err error) {
+	stream, err := About(e, e.ContainerAttach, id, client.ContainerAttachOptions{Stream: true, Stdout: true})
+	return func(text string) error {
+		defer stream.Close()
+		line, err := Ask(e, func(ctx context.Context) (string, error) {
+			defer context.AfterFunc(ctx, stream.Close)()
+			return stream.Reader.ReadString('\n')
+		})
+		if !strings.Contains(line, text) && !errors.Is(err, report.ErrNoAnswer) {
+			return errors.New("the container's first process has exited")
+		}
+		return err
+	}, err
 }

@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	cerrdefs "github.com/containerd/errdefs"
@@ -35,22 +37,35 @@ func missingSource(refusal error, mounts []mount.Mount) error {
 	return nil
 }
 
-// A sighting is a directory as the caller of a helper has seen it.
+// TrialTask does nothing, and so shows only whether a helper runs and has its mounts.
+var TrialTask = Task[struct{}, struct{}]{Name: "try", Run: func(struct{}) (struct{}, error) { return struct{}{}, nil }}
+
+// Sightings are directories as the caller of a helper has seen them, by their paths.
+type Sightings map[string]sighting
+
 type sighting struct {
 	ID       inode.ID
 	Modified inode.Time
 }
 
-func sight(path string) (sighting, error) {
-	info, err := inode.StatPath(inode.Resolved(path))
-	return sighting{info.ID, info.Modified}, err
+// Sight looks at the sources of mounts, and returns the mounts whose source exists.
+func Sight(mounts ...mount.Mount) (seen Sightings, existing []mount.Mount) {
+	seen = Sightings{}
+	for _, m := range mounts {
+		if info, err := inode.StatPath(inode.Resolved(m.Source)); err == nil && m.Source != "" {
+			seen[m.Source], existing = sighting{info.ID, info.Modified}, append(existing, m)
+		}
+	}
+	return seen, existing
 }
 
-// isAt also goes by the time, since a sandbox such as gVisor gives inodes numbers of its own.
-func (s sighting) isAt(path string) bool {
-	here, err := sight(path)
-	return err == nil && (here.ID == s.ID || here.Modified == s.Modified)
+// FirstUnshared returns a path at which this helper has another directory, or "". It also goes
+// by the time, since a sandbox such as gVisor gives inodes numbers of its own.
+func (s Sightings) FirstUnshared() NotShared {
+	for _, path := range slices.Sorted(maps.Keys(s)) {
+		if here, _ := inode.StatPath(path); here.ID != s[path].ID && here.Modified != s[path].Modified {
+			return NotShared(path)
+		}
+	}
+	return ""
 }
-
-// TrialTask does nothing, and so shows only whether a helper runs and has its mounts.
-var TrialTask = Task[struct{}, struct{}]{Name: "try", Run: func(struct{}) (struct{}, error) { return struct{}{}, nil }}

@@ -28,7 +28,7 @@ type order[Request any] struct {
 	// helper long afterwards, when the directories are another job's.
 	StartBy time.Time
 	// Seen holds the mounts, so that the helper works in no other directory of the same path.
-	Seen map[string]sighting
+	Seen Sightings
 }
 
 type answer[Result any] struct {
@@ -70,12 +70,8 @@ func (t Task[Request, Result]) InHelper(e Engine, request Request, mounts ...mou
 
 func (t Task[Request, Result]) try(e Engine, request Request, mounts []mount.Mount) (got answer[Result], err error) {
 	helper := Helper{SeesProcesses: t.SeesProcesses}
-	given := order[Request]{Request: request, StartBy: time.Now().Add(patience), Seen: map[string]sighting{}}
-	for _, m := range mounts {
-		if seen, err := sight(m.Source); err == nil && m.Source != "" {
-			helper.Mounts, given.Seen[m.Source] = append(helper.Mounts, m), seen
-		}
-	}
+	given := order[Request]{Request: request, StartBy: time.Now().Add(patience)}
+	given.Seen, helper.Mounts = Sight(mounts...)
 	text, err := json.Marshal(given)
 	if err != nil {
 		return got, err
@@ -98,10 +94,8 @@ func (t Task[Request, Result]) Serve(args []string, out io.Writer) error {
 	if time.Now().After(given.StartBy) {
 		return errors.New("the engine has started the helper container too late")
 	}
-	for path, seen := range given.Seen {
-		if !seen.isAt(path) {
-			return json.NewEncoder(out).Encode(answer[Result]{NotShared: NotShared(path)})
-		}
+	if path := given.Seen.FirstUnshared(); path != "" {
+		return json.NewEncoder(out).Encode(answer[Result]{NotShared: path})
 	}
 	result, err := t.Run(given.Request)
 	got := answer[Result]{Result: result}

@@ -50,7 +50,7 @@ func (g *gatherer) run() (int, error) {
 	}
 	if g.Disable || g.Mode == settings.Hold || g.Mode == settings.Idle && g.EndedBy == settings.ByHost {
 		g.eraseSecrets()
-		return inside.Idle(g.Grace)
+		return inside.Idle(g.Grace, g.EndedBy == settings.ByHost)
 	}
 	g.Cwd, _ = unix.Getwd() // with no link in it, unlike $PWD
 	g.Blind, g.Outer = container.Check(), inside.Enclosing(g.Settings, g.Env)

@@ -2,6 +2,8 @@ package installation
 
 import (
 	"errors"
+	"os"
+	"strings"
 
 	"github.com/moby/moby/api/types/mount"
 
@@ -35,7 +37,7 @@ func DeliverShim(e engine.Engine, l Layout) (volume string, err error) {
 func TryShim(e engine.Engine, volume string) error {
 	out, err := e.RunQuietHelper(engine.Helper{
 		Entrypoint: settings.MountedShim, Args: []string{"--version"},
-		Mounts: []mount.Mount{{Type: mount.TypeVolume, Source: volume, Target: settings.MountedDir, ReadOnly: true}},
+		Mounts: []mount.Mount{ShimMount(volume)},
 	})
 	if err == nil && len(out) == 0 {
 		err = errors.New("it printed nothing")
@@ -43,8 +45,21 @@ func TryShim(e engine.Engine, volume string) error {
 	return inode.PathError("run the shim from the volume", volume, err)
 }
 
-// TryEngine has a helper container look at the directories that the engine must share with the runner.
-func TryEngine(e engine.Engine, r *github.Runner, config Config) error {
-	_, err := engine.TrialTask.InHelper(e, struct{}{}, engine.Bind(r.Work, true), engine.Bind(config.Cache, true))
-	return err
+// ShimMount mounts the shim's volume as a job's container has it.
+func ShimMount(volume string) mount.Mount {
+	return mount.Mount{Type: mount.TypeVolume, Source: volume, Target: settings.MountedDir, ReadOnly: true}
+}
+
+// DeliveredVolume returns the volume that was last given the shim, or "" if the engine no longer has that one.
+func DeliveredVolume(e engine.Engine, l Layout) string {
+	last, _ := os.ReadFile(l.Delivered()) // There is none before the first container.
+	if name, _, _ := strings.Cut(string(last), " "); name != "" && e.VolumeStamp(name) == string(last) {
+		return name
+	}
+	return ""
+}
+
+// SharedMounts are the directories that the engine must have at the runner's paths.
+func SharedMounts(r *github.Runner, config Config) []mount.Mount {
+	return []mount.Mount{engine.Bind(r.Work, true), engine.Bind(config.Cache, true)}
 }

@@ -2,20 +2,16 @@ package wrapper
 
 import (
 	"os"
-	"strings"
 
 	"stepshim/shim/settings"
 	"stepshim/shim/ways/installation"
 )
 
 // deliverShim gives the engine the shim, unless its volume is still the one that was last filled.
-func (l *launch) deliverShim() error {
-	last, _ := os.ReadFile(l.layout.Delivered()) // there is none after an install
-	if name, _, _ := strings.Cut(string(last), " "); name != "" && l.engine.VolumeStamp(name) == string(last) {
-		l.volume = name
+func (l *launch) deliverShim() (err error) {
+	if l.volume = installation.DeliveredVolume(l.engine, l.layout); l.volume != "" {
 		return nil
 	}
-	var err error
 	if l.volume, err = installation.DeliverShim(l.engine, l.layout); err == nil {
 		_ = os.WriteFile(l.layout.Delivered(), []byte(l.engine.VolumeStamp(l.volume)), 0o600) // else it is filled again
 	}

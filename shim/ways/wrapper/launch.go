@@ -132,25 +132,29 @@ func (l *launch) start(id string) error {
 	if err != nil {
 		return err
 	}
+	await, err := l.engine.Listen(id)
+	if err != nil {
+		return err
+	}
 	// This is the runner's own next call, which may rightly take longer than a request of ours.
 	if out, err := l.real.Command([]string{"start", id}).CombinedOutput(); err != nil {
 		return fmt.Errorf("docker start: %w: %s", err, bytes.TrimSpace(out))
+	}
+	if err := await(settings.Ready); err != nil || userFlag(config.User) == nil { // Root's first step can prepare the job.
+		return inode.PathError("run", settings.MountedShim, err)
 	}
 	return l.begin(j, id, userFlag(config.User))
 }
 
 // begin has the shim prepare the job in its container. Only root can give HOME to the image's user.
 func (l *launch) begin(j *job.Job, id string, user []string) error {
-	command := []string{settings.MountedShim, string(settings.Begin), "--ended-by", string(settings.ByHost)}
+	// The user is given only what the runner owns, which no rule with a condition keeps.
+	whole := slices.DeleteFunc(j.KeptRules(), func(rule keep.Rule) bool { return !rule.IsWhole() })
+	command := slices.Concat([]string{settings.MountedShim, string(settings.Begin), "--ended-by", string(settings.ByHost)}, user, l.excludeFlags(whole))
 	var env []string
-	if user != nil {
-		// The user is given only what the runner owns, which no rule with a condition keeps.
-		whole := slices.DeleteFunc(j.KeptRules(), func(rule keep.Rule) bool { return !rule.IsWhole() })
-		command = slices.Concat(command, user, l.excludeFlags(whole))
-		for tools, source := range l.Mounts() {
-			if source == l.Mounts().Tools() {
-				env = []string{github.ToolsVariable + "=" + tools}
-			}
+	for tools, source := range l.Mounts() {
+		if source == l.Mounts().Tools() {
+			env = []string{github.ToolsVariable + "=" + tools}
 		}
 	}
 	var said strings.Builder
