@@ -8,7 +8,7 @@ AS_ROOT = -exec '$(SUDO) env "PATH=$(PATH)" "GOMODCACHE=$(shell go env GOMODCACH
 SCRIPTS = $(sort $(shell git ls-files '*.sh'; git grep -InE '^.!.*[/ ](ba|da)?sh( |$$)' | awk -F: '$$2 == 1 { print $$1 }'))
 
 # What needs a program that only conda-forge supplies: GitHub's runner, Bazel, the language toolchains, act and GoReleaser.
-CONDA_PACKAGES = stepshim/test/compare stepshim/test/endings stepshim/test/bazel stepshim/test/entrypoint stepshim/test/hub stepshim/test/contained
+CONDA_PACKAGES = stepshim/test/compare stepshim/test/endings stepshim/test/bazel stepshim/test/caches stepshim/test/entrypoint stepshim/test/hub stepshim/test/contained
 CONDA_TESTS = '^Test(Act|Release)$$'
 # These start first, so that none of them runs on alone at the end.
 SLOWEST = stepshim/test/github stepshim/test/job stepshim/test/runtime

@@ -200,9 +200,10 @@ setup_conda() {
 	setup_test
 	setup_bazel
 	setup_release
-	debian_packages gosu
+	debian_packages ccache gosu
 	product act conda_prefix act=0.2.87
 	product toolchains conda_prefix python=3.12 pip maven=3.9 openjdk=17 rust make zstd nodejs=20
+	product gradle conda_prefix gradle=9.2.1 --no-deps # it runs on the JDK of toolchains
 	product compose-5 conda_prefix docker-compose=5.5.1
 	product actions-runner conda_prefix actions-runner=2.324.0
 }

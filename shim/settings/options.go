@@ -29,7 +29,7 @@ Flags:
   --home DIR|keep       where job homes live, or leave HOME alone
   --seed-home           bring the image's home along where the runner chose HOME
   --job ID              which job, in a container that serves several
-  --cache DIR           keep Bazel, bazelisk, Go, pip and npm caches here
+  --cache DIR           keep the caches of build tools here between jobs
   --cache-scope NAME    who shares a cache (default: jobs of one repository)
   --user USER[:GROUP]   run the command as this user; "owner" is the runner
   --private-env NAME    move $NAME into a file, named by $NAME_FILE; repeatable

@@ -23,19 +23,20 @@ func cacheJob(t *testing.T, cache, repo, script string, more ...string) *lab.Pro
 	return e.Start(slices.Concat(args, more, []string{e.WithShim(e.Image(lab.Busybox)), "stepshim", "--cache", "/cache", "--", "sh", "-ec", script})...)
 }
 
-const showPaths = `echo $GOCACHE $GOMODCACHE $PIP_CACHE_DIR $npm_config_cache $BAZELISK_HOME $(readlink ~/.cache/bazel/_bazel_root/install)`
+// goCache is where Go keeps what it has compiled.
+const goCache = "~/.cache/go-build"
 
-func TestCachesPersistAndCredentialsDoNot(t *testing.T) { // actions/cache#1229
+func TestEachRepositoryAndUserHasAnEntry(t *testing.T) {
+	const add = "mkdir -p " + goCache + "; printf x >>" + goCache + "/jobs; cat " + goCache + "/jobs"
 	cache := lab.Dir(t, lab.UID)
-	first := cacheJob(t, cache, "acme/app", showPaths+`; mkdir $GOCACHE; echo object >$GOCACHE/x; echo token >~/.netrc`).Must()
-	second := cacheJob(t, cache, "acme/app", showPaths+`; test -e $GOCACHE/x; test ! -e ~/.netrc`).Must()
-	if first != second || len(strings.Fields(first)) != 6 {
-		t.Errorf("the paths of two jobs:\n%s\n%s", first, second)
+	for _, c := range []struct{ repo, flags, want string }{
+		{"acme/app", "", "x"}, {"acme/app", "", "xx"}, {"rival/app", "", "x"}, {"rival/app", "-e STEPSHIM_CACHE_SCOPE=acme/app", "xxx"},
+		{"acme/app", "--user 1001", "x"}, {"acme/app", "--user 1001", "xx"}, {"acme/app", "-e STEPSHIM_USER=1001", "xxx"},
+	} {
+		if got := cacheJob(t, cache, c.repo, add, strings.Fields(c.flags)...).Must(); got != c.want {
+			t.Errorf("%+v: got %q", c, got)
+		}
 	}
-	cacheJob(t, cache, "rival/app", `test ! -e $GOCACHE/x`).Must()
-	cacheJob(t, cache, "rival/app", `test -e $GOCACHE/x`, "-e", "STEPSHIM_CACHE_SCOPE=acme/app").Must()
-	cacheJob(t, cache, "acme/app", `mkdir $GOCACHE`, "--user", "1001").Must()
-	cacheJob(t, cache, "acme/app", `test $GOCACHE = /mine`, "-e", "GOCACHE=/mine").Must()
 }
 
 // TestGoIsWarm asks a real tool, and not only its variables.
@@ -55,7 +56,7 @@ func TestCheckoutsWithNoCIAreToldApartByRemote(t *testing.T) {
 		workspace := lab.Dir(t, lab.UID)
 		lab.WriteFile(t, lab.UID, workspace+"/.git/config", "[remote \"origin\"]\n\turl = "+remote+"\n", 0o644)
 		return e.Must("run", "--rm", "-v", cache+":/cache", "-v", workspace+":/src", "-w", "/src", "-e", "STEPSHIM_CACHE=/cache",
-			e.WithShim(e.Image(lab.Busybox)), "stepshim", "--", "sh", "-c", "echo $GOCACHE")
+			e.WithShim(e.Image(lab.Busybox)), "stepshim", "--", "sh", "-c", "readlink ~/.cache/stepshim-bazel-disk")
 	}
 	first, again, other := entry("https://u:secret1@example.com/a"), entry("https://u:secret2@example.com/a"), entry("https://example.com/b")
 	if first != again || first == other || strings.Contains(first, "secret") {
@@ -71,7 +72,7 @@ func TestUnusableCacheGivesAColdJob(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			cache := lab.Dir(t, lab.UID)
 			must(t, unix.Mount("none", cache, "tmpfs", mount.flags, mount.options))
-			result := cacheJob(t, cache, "acme/app", `stepshim exec -- true; test -z "$GOCACHE"; mkdir -p ~/.cache/bazel/_bazel_root/install`, "-e", "STEPSHIM_CACHE=/cache").Wait()
+			result := cacheJob(t, cache, "acme/app", `stepshim exec -- true; test ! -e ~/.cache; mkdir -p ~/.cache/bazel/_bazel_root/install`, "-e", "STEPSHIM_CACHE=/cache").Wait()
 			succeeds(t, result)
 			if strings.Count(result.Stderr, "runs without its cache") != 1 {
 				t.Errorf("want one warning: %v", result)
@@ -105,7 +106,7 @@ func TestPrune(t *testing.T) {
 		}
 		return repos
 	}
-	const fill = `mkdir -p $GOMODCACHE/m; head -c 1048576 /dev/zero >$GOMODCACHE/m/f; chmod 0555 $GOMODCACHE/m`
+	const fill = `mkdir -p ~/go/pkg/mod/m; cd ~/go/pkg/mod; head -c 1048576 /dev/zero >m/f; chmod 0555 m`
 
 	// The oldest entry is in use by a job that is between two steps.
 	id := e.Container("-v", cache+":/cache", "-e", "STEPSHIM_CACHE=/cache", "-e", "STEPSHIM_CACHE_SCOPE=busy", e.WithShim(e.Image(lab.Busybox)), "sleep", "inf")
@@ -140,7 +141,7 @@ func TestPruneRefusesOtherDirectories(t *testing.T) {
 func TestFormat1(t *testing.T) {
 	cache := lab.Dir(t, lab.UID)
 	lab.WriteFile(t, 0, cache+"/v1/acme_app-17fe3ve3uo9ez-0/go-build/x", "kept", 0o644)
-	if got := cacheJob(t, cache, "acme/app", `cat $GOCACHE/x || echo $GOCACHE`).Must(); got != "kept" {
+	if got := cacheJob(t, cache, "acme/app", "cat "+goCache+"/x").Must(); got != "kept" {
 		t.Errorf("got %q", got)
 	}
 }

@@ -26,7 +26,7 @@ func TestSettingsOfTheProjectAndTheJobOutrankTheCache(t *testing.T) {
 	j := r.StartJob(job)
 	const ask = "cd web; npm config get cache; pip cache dir; go env GOCACHE"
 	j.Must("mkdir web; echo {} >web/package.json")
-	if got := j.Must(ask); strings.Count(got, "/v1/acme_app-") != 3 {
+	if got := j.Must(ask); strings.Count(got, "/github/home/") != 3 {
 		t.Errorf("control: with no settings, the caches are\n%s", got)
 	}
 	j.Must(`echo cache=/tmp/npm >web/.npmrc; printf '[global]\ncache-dir = /tmp/pip\n' >/etc/pip.conf; go env -w GOCACHE=/tmp/go`)
@@ -46,6 +46,9 @@ func TestModulesBakedIntoTheImageServeAnOfflineBuild(t *testing.T) {
 		lab.File{Path: "/go/pkg/mod/cache/download/example.com/lib/@v/v1.0.0.mod", Content: module},
 		lab.File{Path: "/go/pkg/mod/cache/download/example.com/lib/@v/v1.0.0.ziphash", Content: hash},
 		lab.File{Path: "/go/pkg/mod/example.com/lib@v1.0.0/lib.go", Content: "package lib\n"})
+	earlier := r.StartJob(lab.JobOptions{Image: r.Engine.Image(lab.Busybox)})
+	earlier.Must("mkdir -p ~/go/pkg/mod; touch ~/go/pkg/mod/cached")
+	must(t, earlier.End())
 	j := r.StartJob(job)
 	j.Must(`printf 'module app\ngo 1.21\nrequire example.com/lib v1.0.0\n' >go.mod; printf 'package app\nimport _ "example.com/lib"\n' >app.go`)
 	if control := j.Do(lab.Step{Run: "go build", Env: map[string]string{"GOMODCACHE": "/tmp/empty"}}); !strings.Contains(control.Stderr, "GOPROXY=off") {
@@ -73,6 +76,8 @@ func TestCacheStepSavesAndRestoresRealContent(t *testing.T) {
 			r, job := cachingRunner(t)
 			j := r.StartJob(job)
 			j.Must(`mkdir package; echo '{"name": "lib", "version": "1.0.0"}' >package/package.json; tar -czf lib.tgz package; npm cache add ./lib.tgz`)
+			must(t, j.End())
+			j = r.StartJob(job)
 			succeeds(t, j.Do(steps.save))
 			must(t, j.End())
 
@@ -86,11 +91,11 @@ func TestCacheStepSavesAndRestoresRealContent(t *testing.T) {
 	}
 }
 
-func TestArchiveOfBazelsDiskCacheHasItsContent(t *testing.T) {
+func TestArchiveOfAJobsOwnDiskCacheHasItsContent(t *testing.T) {
 	t.Parallel()
 	r, job := cachingRunner(t)
 	j := r.StartJob(job)
-	j.Must("test -L ~/.cache/bazel-disk; echo result >~/.cache/bazel-disk/action")
+	j.Must("mkdir ~/.cache/bazel-disk; echo result >~/.cache/bazel-disk/action")
 	succeeds(t, j.Run("tar -cf - -C ~ .cache/bazel-disk | tar -xOf -"), "result")
 	succeeds(t, j.Run("cat ~/.cache/bazel-disk/action"), "result")
 	must(t, j.End())
@@ -115,7 +120,7 @@ func TestInstallBaseIsSharedAsBazelWouldUseIt(t *testing.T) {
 
 func TestPruneRefusesASizeThatWouldEmptyTheCache(t *testing.T) {
 	r, cache := lab.NewRunner(t, lab.Default(t)), lab.Dir(t, lab.UID)
-	cacheJob(t, cache, "acme/app", "mkdir $GOCACHE; echo object >$GOCACHE/x").Must()
+	cacheJob(t, cache, "acme/app", "mkdir "+goCache+"; echo object >"+goCache+"/x").Must()
 	before := lab.Snapshot(t, cache)
 	for size, cause := range map[string]string{"20": "no unit", "99999999999TB": "too large"} {
 		if result := r.Run(lab.Ctl(t), "cache", "prune", "--max-size", size, cache); result.Status != 2 || !strings.Contains(result.Stderr, cause) {

@@ -52,6 +52,6 @@ func TestHomeThatStaysInPlaceHasTheCache(t *testing.T) {
 	job := func(script string) lab.Result {
 		return e.Docker("run", "--rm", "--network", "none", "-v", cache+":/cache", image, "sh", "-ec", script)
 	}
-	succeeds(t, job("echo $HOME; echo result >~/.cache/bazel-disk/action"), "/home/ci")
-	succeeds(t, job("cat ~/.cache/bazel-disk/action"), "result")
+	succeeds(t, job("echo $HOME; echo result >~/.cache/stepshim-bazel-disk/action"), "/home/ci")
+	succeeds(t, job("cat ~/.cache/stepshim-bazel-disk/action"), "result")
 }

@@ -160,16 +160,22 @@ func TestCacheBoundsItself(t *testing.T) {
 	for size, why := range map[string]string{"20": "no unit", "0": "keep nothing"} {
 		has(t, ctl(t, r, 2, "install", "github", "--cache", cache, "--cache-size", size, r.Dir), why)
 	}
-	fill := func(repo string) string {
+	fill := func(repo, bytes string) string {
 		j := r.StartJob(lab.JobOptions{Image: busybox(r), Repo: repo})
-		j.Must(`mkdir -p "$GOCACHE"; head -c 700000 /dev/urandom >"$GOCACHE/object"`)
+		j.Must("mkdir -p ~/.cache/go-build; head -c " + bytes + " /dev/urandom >~/.cache/go-build/object")
 		end(t, j)
 		return strings.Join(lab.List(t, cache), " ")
 	}
 	ctl(t, r, 0, "install", "github", "--cache", cache, r.Dir)
-	has(t, fill("acme/old"), "acme_old")
+	has(t, fill("acme/old", "700000"), "acme_old")
 	ctl(t, r, 0, "install", "github", "--cache-size", "1MB", r.Dir)
-	kept := fill("acme/new")
+	kept := fill("acme/new", "700000")
 	has(t, kept, "acme_new")
 	lacks(t, kept, "acme_old")
+
+	ctl(t, r, 0, "install", "github", "--cache-size", "1.5MB", r.Dir) // a new size is checked at once
+	kept = fill("acme/huge", "2000000")
+	has(t, kept, "acme_new")
+	lacks(t, kept, "acme_huge")
+	has(t, read(t, r.Dir+"/.stepshim/log"), "removed the cache entry acme_huge-", "raise --cache-size")
 }

@@ -3,6 +3,7 @@ package github_test
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -182,11 +183,6 @@ func TestCacheServesHostJobs(t *testing.T) {
 	j := s.StartJob(lab.JobOptions{Repo: "other/app"})
 	equal(t, "another repository at the same path", j.Must(build), "1")
 	end(t, j)
-
-	// The runner downloads a job's actions before the started hook.
-	addHook(t, s.Runner, "STARTED", `test "$AGAIN" && exit; mkdir -p `+s.Actions+`/actions/cache/v4
-AGAIN=yes exec bash `+s.Dir+"/.stepshim/job-started.sh")
-	equal(t, "the cache in a job with actions/cache", s.inJob(build+" >/dev/null; go env GOCACHE"), s.Dir+"/.stepshim/home/.cache/go-build")
 }
 
 func TestCacheLeavesKeptEntriesAlone(t *testing.T) {
@@ -196,8 +192,12 @@ func TestCacheLeavesKeptEntriesAlone(t *testing.T) {
 		write(t, s.Home+"/"+name, "operator's")
 	}
 	before := lab.Snapshot(t, s.Home)
-	s.install("--fresh-home", "--cache", lab.Dir(t, lab.UID), "--keep-home=.cache", "--keep-home=.config", "--keep-home=.npmrc", "--keep-home=.bazelrc")
-	has(t, s.inJob("cat ~/.bazeliskrc"), "BAZELISK_HOME=")
+	cache := lab.Dir(t, lab.UID)
+	s.install("--fresh-home", "--cache", cache, "--keep-home=.cache", "--keep-home=.config", "--keep-home=.npmrc", "--keep-home=.bazelrc")
+	s.inJob("mkdir -p ~/go/pkg/mod; touch ~/go/pkg/mod/module")
+	entries, _ := filepath.Glob(cache + "/v1/*")
+	write(t, entries[0]+"/go-build/object", "cached")
+	s.inJob("test -e ~/go/pkg/mod/module")
 	unchanged(t, before, s.Home)
 }
 

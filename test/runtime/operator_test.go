@@ -40,7 +40,7 @@ func TestCacheBoundsItself(t *testing.T) {
 	t.Parallel()
 	h, cache := newPlainHost(t, false), lab.Dir(t, 0)
 	fill := func(scope string) string {
-		succeeds(t, h.run(h.tree(scope), `mkdir -p "$GOCACHE"; head -c 700000 /dev/urandom >"$GOCACHE/object"`, asJob, "--env=STEPSHIM_CACHE_SCOPE="+scope))
+		succeeds(t, h.run(h.tree(scope), "mkdir -p ~/.cache/go-build; head -c 700000 /dev/urandom >~/.cache/go-build/object", asJob, "--env=STEPSHIM_CACHE_SCOPE="+scope))
 		lab.AwaitMentions(t, "stepshim-prune")
 		return strings.Join(lab.List(t, cache), " ")
 	}

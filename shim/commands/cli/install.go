@@ -22,7 +22,7 @@ func uninstallCommand() *cobra.Command {
 
 // cacheFlags adds --cache and --cache-size, which set *dir and *size only if they are given.
 func cacheFlags(cmd *cobra.Command, dir **string, size **int64) {
-	usage := "keep Bazel, bazelisk, Go, pip and npm caches in `DIR`; \"\" turns that off"
+	usage := "keep the caches of Bazel, Cargo, ccache, Go, Gradle, Maven, npm and pip in `DIR`; \"\" turns that off"
 	cmd.Flags().Func("cache", usage, func(value string) error { *dir = &value; return nil })
 	_ = cmd.MarkFlagDirname("cache")
 	cmd.Flags().Func("cache-size", "prune the cache to this `SIZE` after jobs (default 20GB)", func(value string) error {

@@ -21,7 +21,7 @@ import (
 // Watch is the watcher of the job name, whose engine is at host. It follows the engine's
 // events while the job is open, and then ends it unless another has. open returns the
 // store afresh, or an error once it is uninstalled.
-func Watch(name, host string, open func() (*job.Store, error), log report.Log) error {
+func Watch(name, host string, open func() (*job.Store, error), beforeEnd func(), log report.Log) error {
 	// Stopping the runner's service signals its worker and this process together.
 	stopping, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
@@ -35,6 +35,7 @@ func Watch(name, host string, open func() (*job.Store, error), log report.Log) e
 	}
 	awaitEnding(stopping, j, host)
 	process.Release(unix.Stdin)
+	beforeEnd()
 	store.Finisher = job.ByWatcher
 	// The engine may have gone down with the job, and nothing tells of its return.
 	const longestPause, patience = 5 * time.Second, time.Hour

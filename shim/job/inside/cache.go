@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"stepshim/shim/job"
+	"stepshim/shim/mechanisms/account"
 	"stepshim/shim/mechanisms/bazel"
 	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/container"
@@ -15,7 +16,7 @@ import (
 	"stepshim/shim/settings"
 )
 
-// attachCache points the tools at the cache. A job that cannot have it is only slower.
+// attachCache gives the tools their caches. A job that cannot have it is only slower.
 func (c *call) attachCache() {
 	if c.Cache == "" {
 		return
@@ -44,17 +45,50 @@ func (c *call) useCache() error {
 		}
 	}
 	c.cache = &entry
-	step := c.Step
-	step.Env = &c.Env
-	err = entry.Export(step)
 	// A nested shim, such as the bazel of images/bazel, must find the same entry.
 	c.Env.Set(settings.Variable("cache"), c.Cache)
 	c.Env.Set(settings.Variable("cache-scope"), c.Project)
-	return errors.Join(err, c.shareBazel(entry.Dir, step))
+	return errors.Join(c.withCopies(entry.Restore), c.shareBazel(entry.Dir))
+}
+
+// saveCache follows each step, since none is known to be the last. One that was
+// cancelled is about to be killed.
+func (c *call) saveCache(cancelled bool) {
+	c.repairBazel() // notes the size of a new install base
+	if cancelled {
+		return
+	}
+	if err := c.withCopies(c.cache.Save); err != nil {
+		c.warnOnce("the next job will lack a cache: %v", err)
+	}
+}
+
+// withCopies tells do where the job's copies of the caches belong. A job with no
+// directory has none, and has been told so.
+func (c *call) withCopies(do func(cache.Job) error) error {
+	path := c.Outer
+	if path == "" && c.job.Dir != nil {
+		path = c.job.Dir.Path
+	}
+	notes, err := inode.OpenPath(path)
+	if err != nil {
+		return nil
+	}
+	defer notes.Close()
+	listed, _ := account.Load(false).ByUID(c.Account.UID) // this job may have changed the entry
+	return do(cache.Job{Env: c.Env, UserName: c.userName(), PasswdHome: listed.Home, Owns: c.goesWithJob, Notes: notes})
+}
+
+// goesWithJob reports whether dir is in the job's HOME, or in a container that serves no
+// other job, and the command can write there. A HOME that is in use is another container's
+// to fill, whose user could not write what this one made.
+func (c *call) goesWithJob(dir inode.Dir) bool {
+	inHome := c.home != nil && !c.homeInUse && dir.Mount == c.home.Mount && inode.Within(dir.Path, inode.Resolved(c.home.Path))
+	return (inHome || c.Job == "" && container.Owns(dir.File)) && c.canWrite(dir.File)
 }
 
 // shareBazel needs a HOME that goes with the job: one of ours, or the container's own.
-func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
+func (c *call) shareBazel(entry inode.Dir) (err error) {
 	home := c.home
 	if home == nil && c.Home == "" && (c.FromHost() || c.Outer == "" && c.isEntrypoint()) {
 		if dir, err := inode.OpenPath(c.Env.Get("HOME")); err == nil && container.Owns(dir.File) {
@@ -63,9 +97,6 @@ func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
 	}
 	if home == nil {
 		return nil
-	}
-	if !step.Archives() { // to any other script, a link is as good as a directory
-		step.Text = step.Paths
 	}
 	for _, dir := range c.userCacheDirs() {
 		top := *home
@@ -76,12 +107,8 @@ func (c *call) shareBazel(entry inode.Dir, step cache.Step) (err error) {
 			}
 		}
 		for link, cached := range bazel.Links(c.userName()) {
-			path := filepath.Join(dir, link)
-			if rel, _ := filepath.Rel(top.Path, path); !step.Names(path) {
-				err = errors.Join(err, bazel.Share(entry, top, rel, cached))
-			} else if bazel.Unshare(entry, path) { // a copy of an install base would lack its timestamps
-				err = errors.Join(err, c.cache.CopyOut(cached, path, step.Restores || cached == bazel.CachedInstalls))
-			}
+			rel, _ := filepath.Rel(top.Path, filepath.Join(dir, link))
+			err = errors.Join(err, bazel.Share(entry, top, rel, cached))
 		}
 	}
 	listed, _ := c.Users.ByUID(c.Account.UID)

@@ -45,9 +45,8 @@ type Facts struct {
 	Secrets private.Values
 	// Client is the lifeline to the docker client on the host, if there is one.
 	Client process.Lifeline
-	// Project names what is being built, and Step what it is about to do, if there is a cache.
+	// Project names what is being built, if there is a cache.
 	Project string
-	Step    cache.Step
 	// Blind, if set, says why no file can be examined here.
 	Blind error
 }
@@ -115,7 +114,7 @@ func (c *call) isWhole() bool { return c.Mode == settings.Whole || c.Mode == set
 
 func (c *call) exited(exit job.Exit, leftovers process.Set) {
 	if c.cache != nil {
-		c.repairBazel() // notes the size of a new install base
+		c.saveCache(exit.Cancelled)
 	}
 	exit.Step, exit.FinishComes, exit.InOuterJob = !c.isWhole(), c.EndedBy == settings.ByFinish, c.Brings.InOuterJob
 	exit.OthersRun = c.otherActionsRun()

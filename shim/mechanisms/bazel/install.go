@@ -1,4 +1,4 @@
-// Package bazel keeps Bazel's install base, repository cache and disk cache
+// Package bazel keeps Bazel's install base and disk cache
 // between jobs, and removes an install base that is damaged.
 //
 // Bazel checks its install base at every start, and dies with "corrupt

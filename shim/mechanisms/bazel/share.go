@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 
 	"golang.org/x/sys/unix"
@@ -14,11 +13,12 @@ import (
 	"stepshim/shim/mechanisms/inode"
 )
 
-// diskCacheLink is where the system's bazelrc expects the disk cache, in HOME.
-const diskCacheLink = ".cache/bazel-disk"
+// diskCacheLink is where the system's bazelrc expects the disk cache, in HOME. No
+// workflow would choose this name for a disk cache of its own, which it may want to save.
+const diskCacheLink = ".cache/stepshim-bazel-disk"
 
-// These are places in a cache entry.
-const cachedDisk, cachedRepositories = "bazel/disk", "bazel/repositories"
+// cachedDisk is its place in a cache entry.
+const cachedDisk = "bazel/disk"
 
 // The system's bazelrc is the one that every other overrides.
 const (
@@ -40,15 +40,14 @@ func Installs(entry inode.Dir) (inode.Dir, error) {
 // path beneath the user's cache directory, with its place in a cache entry. The output
 // base is not one, so each job has its own; and since no flag is set, the user's flags win.
 func Links(userName string) map[string]string {
-	root := OutputUserRoot(userName)
-	return map[string]string{root + "/" + InstallDir: CachedInstalls, root + "/cache": cachedRepositories, filepath.Base(diskCacheLink): cachedDisk}
+	return map[string]string{OutputUserRoot(userName) + "/" + InstallDir: CachedInstalls, filepath.Base(diskCacheLink): cachedDisk}
 }
 
-// Settings returns a bazelrc that uses the entry's caches. It is for a HOME on the host,
-// whose links would lead nowhere in a container that mounts it. Any `build` line of the
-// workspace's outranks these.
+// Settings returns a bazelrc that uses the entry's disk cache. It is for a HOME on the host,
+// whose links would lead nowhere in a container that mounts it. Bazel applies `always`
+// before `common` and `build`, so those lines of the workspace's outrank it.
 func Settings(entry inode.Dir) []byte {
-	return fmt.Appendf(nil, "common --disk_cache=%q\ncommon --repository_cache=%q\n", entry.Join(cachedDisk), entry.Join(cachedRepositories))
+	return fmt.Appendf(nil, "always --disk_cache=%q\n", entry.Join(cachedDisk))
 }
 
 // Share links rel, beneath home, to cached in the entry. What the image or the user has put there stays.
@@ -62,12 +61,6 @@ func Share(entry, home inode.Dir, rel, cached string) error {
 		return err
 	}
 	return nil
-}
-
-// Unshare removes the link that [Share] has made at path, if any, and reports whether nothing is there now.
-func Unshare(entry inode.Dir, path string) (vacant bool) {
-	target, err := os.Readlink(path)
-	return errors.Is(err, fs.ErrNotExist) || inode.Within(target, entry.Path) && unix.Unlink(path) == nil
 }
 
 func symlink(home inode.Dir, rel, target string, owner inode.Owner) error {

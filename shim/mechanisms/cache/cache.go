@@ -1,13 +1,19 @@
 // Package cache keeps tools' caches from one job to the next.
 //
+// A job gets its own copy of each, where the tool looks by default, so any setting that
+// points elsewhere wins. Only a real directory there behaves as it would without
+// stepshim: tar stores a link as a link, rm -r fails on a mount point, and Gradle and
+// Maven cannot share one between containers.
+//
 // The layout, format version 1:
 //
 //	DIR/v1/                   mode 1777, so that any UID can add an entry
 //	DIR/v1/NAME-DIGEST-UID/   an entry: one project's caches for one UID, 0700
-//	    bazel/ bazelisk/ go-build/ go-mod/ npm/ pip/
+//	    bazel/ bazelisk/ cargo/ ccache/ go-build/ go-mod/ gradle/ maven/ npm/ pip/
 //
 // A job holds a shared flock(2) on its entry. An entry is removed only under an
-// exclusive one, and whole. Its mtime is when it was last used.
+// exclusive one, and whole. Its mtime is when it was last used. A tool's directory
+// has a lock too, which is shared to restore it and exclusive to save it.
 package cache
 
 import (

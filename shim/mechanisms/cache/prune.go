@@ -88,8 +88,8 @@ func measure(dir inode.Dir, seen *atomic.Int64, tally *report.Tally) int64 {
 	return total.Load()
 }
 
-// Prune removes the least recently used entries until the rest fit in budget
-// bytes. It passes over any that a job is using.
+// Prune removes entries until the rest fit in budget bytes: first those that could never
+// fit, then the least recently used. It passes over any that a job is using.
 func Prune(root inode.Dir, budget int64, dryRun bool, seen *atomic.Int64, tally *report.Tally) ([]Usage, error) {
 	usage, err := List(root, seen, tally)
 	if err != nil {
@@ -101,11 +101,16 @@ func Prune(root inode.Dir, budget int64, dryRun bool, seen *atomic.Int64, tally 
 	}
 	defer entries.Close()
 	var total int64
-	for _, u := range usage {
-		total += u.Bytes
+	for i := range usage {
+		u := &usage[i]
+		if u.Bytes <= budget {
+			total += u.Bytes
+		} else if !u.InUse { // Otherwise it goes later, and must not displace the others meanwhile.
+			u.Removed = dryRun || removeUnused(entries, u.Name, tally)
+		}
 	}
 	for i := range usage {
-		if u := &usage[i]; total > budget && !u.InUse {
+		if u := &usage[i]; total > budget && u.Bytes <= budget && !u.InUse {
 			if u.Removed = dryRun || removeUnused(entries, u.Name, tally); u.Removed {
 				total -= u.Bytes
 			}

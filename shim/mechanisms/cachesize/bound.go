@@ -5,6 +5,10 @@ import (
 	"fmt"
 	"os"
 	"time"
+
+	"github.com/docker/go-units"
+
+	"stepshim/shim/mechanisms/report"
 )
 
 // Default is the bound of a cache whose operator has set none.
@@ -32,7 +36,7 @@ func (b Bound) IsDue() bool {
 
 // Enforce prunes the cache, through the engine at host if that needs root. Measuring a
 // large cache is slow, so the next check is put off by twenty times what this one took.
-func (b Bound) Enforce(host string) error {
+func (b Bound) Enforce(host string, log report.Log) error {
 	began := time.Now()
 	defer func() {
 		next := time.Now().Add(20 * time.Since(began))
@@ -44,6 +48,12 @@ func (b Bound) Enforce(host string) error {
 	result, err := request.Do(host)
 	if err != nil {
 		return err
+	}
+	for _, entry := range result.Entries {
+		if entry.Removed && entry.Bytes > *request.Budget {
+			log.Warnf("removed the cache entry %s, since its %s exceed the whole cache's %s. Cure: raise --cache-size.",
+				entry.Name, units.BytesSize(float64(entry.Bytes)), units.BytesSize(float64(*request.Budget)))
+		}
 	}
 	return result.Err()
 }

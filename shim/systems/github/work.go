@@ -1,7 +1,6 @@
 package github
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -193,14 +192,4 @@ func eachSubdirectory(parent inode.Dir, visit func(inode.Dir)) {
 			dir.Close()
 		}
 	}
-}
-
-// UsesCacheAction reports whether the current job has an action like actions/cache,
-// which saves caches from their usual places.
-func UsesCacheAction(work string) bool {
-	owners, _ := os.ReadDir(filepath.Join(work, Actions))
-	return slices.ContainsFunc(owners, func(owner os.DirEntry) bool {
-		actions, _ := os.ReadDir(filepath.Join(work, Actions, owner.Name()))
-		return slices.ContainsFunc(actions, func(action os.DirEntry) bool { return strings.Contains(action.Name(), "cache") })
-	})
 }

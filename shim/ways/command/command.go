@@ -12,7 +12,6 @@ import (
 	"stepshim/shim/job"
 	"stepshim/shim/job/inside"
 	"stepshim/shim/mechanisms/account"
-	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/private"
@@ -60,7 +59,7 @@ func (g *gatherer) run() (int, error) {
 			return process.StatusFailed, cmp.Or(g.Blind, err)
 		}
 	}
-	g.describeForCache()
+	g.findProject()
 	g.Layout, g.Brings.User = g.layout.Layout, g.Account.UID
 	g.Layout.Directories = g.detected()
 	return inside.Run(g.Facts), nil
@@ -93,17 +92,11 @@ func (g *gatherer) findLayout() {
 	}
 }
 
-// describeForCache gathers what decides which entry of the cache the command gets, and for which tools.
-func (g *gatherer) describeForCache() {
-	if g.Cache == "" {
-		return
-	}
-	if g.Project = g.CacheScope; g.Project == "" {
+// findProject decides which entry of the cache the command gets.
+func (g *gatherer) findProject() {
+	if g.Project = g.CacheScope; g.Project == "" && g.Cache != "" {
 		g.Project = g.layout.Project(g.Cwd)
 	}
-	paths, restores := github.CacheStep(g.Env, g.Command)
-	text := strings.Join(g.Command, " ") + "\n" + paths + "\n" + github.Script(g.Command)
-	g.Step = cache.Step{Dirs: []string{g.Cwd, g.layout.Workspace}, Text: text, Paths: paths, Restores: restores}
 }
 
 // startedByRunner reports whether this is a job container or a Docker action of

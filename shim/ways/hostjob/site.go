@@ -148,7 +148,7 @@ func Watch(args []string) error {
 		s, err := openSite(dir, host)
 		return s.store, err
 	}
-	return docker.Watch(name, host, open, report.ToFile(filepath.Join(dir, "log"), name))
+	return docker.Watch(name, host, open, func() {}, report.ToFile(filepath.Join(dir, "log"), name))
 }
 
 // marker is a file that says that jobs have run in dir. It holds the origin of that tree.

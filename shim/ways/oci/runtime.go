@@ -98,7 +98,7 @@ func Main(args []string) int {
 		r.note(r.clean(lastOf(args)))
 		return 0
 	case r.verb == pruneVerb:
-		r.note(r.cacheBound().Enforce(""))
+		r.note(r.cacheBound().Enforce("", r.log))
 		return 0
 	case r.id == "":
 	case r.verb == "create":

@@ -2,13 +2,11 @@ package wrapper
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"syscall"
 
-	"stepshim/shim/mechanisms/account"
-	"stepshim/shim/mechanisms/bazel"
-	"stepshim/shim/mechanisms/cache"
 	"stepshim/shim/mechanisms/home"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/systems/github"
@@ -36,30 +34,11 @@ func (w *wrapper) useRealHome() {
 // furnishHome readies the HOME of host steps, which the job's Begin has emptied.
 func (s *site) furnishHome() error {
 	err := home.Furnish(s.layout.Home(), s.config.Home, s.config.KeepHome)
-	if s.config.Cache == "" || github.UsesCacheAction(s.runner.Work) {
+	if s.config.Cache == "" {
 		return err
 	}
-	entry, failed := s.attachCache(os.Getenv(github.RepositoryVariable))
-	if failed != nil {
-		return errors.Join(err, errors.New("this job runs without its cache: "+failed.Error()))
+	if failed := s.restoreHostCaches(os.Getenv(github.RepositoryVariable)); failed != nil {
+		return errors.Join(err, fmt.Errorf("this job runs without its cache: %w", failed))
 	}
-	defer entry.Close()
-	dir, failed := inode.OpenPath(s.layout.Home())
-	if failed != nil {
-		return errors.Join(err, failed)
-	}
-	defer dir.Close()
-	_ = dir.Create(".bazelrc", bazel.Settings(entry.Dir), 0o644, dir.Owner) // the operator's stays
-	entry.WriteSettings(dir)
 	return err
-}
-
-// attachCache opens the entry of a repository's host jobs, and keeps it from being pruned.
-func (w *wrapper) attachCache(repository string) (cache.Entry, error) {
-	root, err := inode.OpenPath(w.config.Cache)
-	if err != nil {
-		return cache.Entry{}, err
-	}
-	defer root.Close()
-	return cache.Attach(root, repository, account.Self())
 }

@@ -51,6 +51,7 @@ func (w *wrapper) onEvent(event string) error {
 		var j *job.Job
 		if j, err = s.step(facts); err == nil {
 			showEarlierWarnings(j)
+			s.saveHostCaches(s.log)
 			s.afterLastStep(j)
 		}
 	default: // an install or uninstall, which finishes what is due
@@ -64,6 +65,7 @@ func (w *wrapper) onEvent(event string) error {
 
 func (s *site) begin(facts job.Facts) error {
 	s.inherit()
+	s.saveHostCaches(s.log) // the last job's, before its HOME is emptied
 	facts.Hooked, facts.Current = true, s.runner.CurrentFiles(os.Environ())
 	if s.hasFreshHome() {
 		s.remakeHome()

@@ -25,11 +25,11 @@ func Watch(name string) error {
 		return s.store, nil
 	}
 	log, release := report.ToFile(w.layout.Log(), name), w.holdCache()
-	err := docker.Watch(name, w.config.Host, open, log)
+	err := docker.Watch(name, w.config.Host, open, func() { w.saveHostCaches(log) }, log)
 	release()
 	bound := cachesize.Bound{Dir: w.config.Cache, Size: w.config.CacheSize, Stamp: w.layout.CacheStamp()}
 	if err == nil && bound.IsDue() {
-		if err = bound.Enforce(w.config.Host); err != nil {
+		if err = bound.Enforce(w.config.Host, log); err != nil {
 			log.Warnf("prune the cache: %v", err)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"syscall"
 
 	"stepshim/test/soak/script"
@@ -29,7 +30,7 @@ func main() {
 	must(err)
 	j.tag, j.random = script.Tag(j.Number), rand.New(rand.NewPCG(j.Seed, uint64(j.Number)))
 	j.places = map[string]string{
-		script.Workspace: cwd, script.Home: os.Getenv("HOME"), script.Cache: os.Getenv("GOCACHE"),
+		script.Workspace: cwd, script.Home: os.Getenv("HOME"), script.Cache: cachePlace(),
 		script.Temp: cmp.Or(os.Getenv("RUNNER_TEMP"), os.TempDir()),
 	}
 	if len(os.Args) > 1 {
@@ -55,6 +56,16 @@ func main() {
 	if j.Lingers {
 		j.keepWriting()
 	}
+}
+
+// cachePlace lies in the job's entry itself, where Bazel writes too. A job's copy of a
+// cache would not save the devices, FIFOs and sockets of a tree.
+func cachePlace() string {
+	entries, _ := filepath.Glob(fmt.Sprintf("%s/v1/%s-*-%d", os.Getenv("STEPSHIM_CACHE"), os.Getenv("STEPSHIM_CACHE_SCOPE"), os.Getuid()))
+	if own := os.Getenv("GOCACHE"); own != "" || len(entries) == 0 {
+		return own
+	}
+	return entries[0] + "/litter"
 }
 
 func (j *job) pause() {
