@@ -24,7 +24,7 @@ func documentedLines(r *rig, page string) string {
 func TestDocumentedLinesWorkOverAnImageWithACommand(t *testing.T) {
 	r := newRig(t, lab.Debian)
 	base := r.e.Derive(r.e.Image(lab.Debian), `CMD ["bash"]`)
-	for _, page := range []string{"README.md", "docs/recipes.md"} {
+	for _, page := range []string{"README.md", "docs/images.md"} {
 		lines := documentedLines(r, page)
 		r.image = r.e.Derive(base, lines)
 		cmd := r.e.Command(append([]string{"run", "--rm", "-i"}, r.argv("", "", "")...)...)
