@@ -57,8 +57,9 @@ test-kubernetes: build
 	@test/setup.sh kubernetes
 	@$(GO_TEST) $(ARGS) ./test/kubernetes
 
+# ARGS=arm64 does without the other machines' disks.
 test-hosts: release
-	@test/setup.sh hosts
+	@test/setup.sh $(if $(filter-out arm64,$(or $(ARGS),all)),hosts,arm64)
 	@go run ./test/hosts $(ARGS)
 
 lint:

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the named uses need on a Debian machine, and nothing that is already there.
 #
-#   test/setup.sh [demo|test|bazel|conda|kubernetes|hosts|lint|release]...      (default: test)
+#   test/setup.sh [demo|test|bazel|conda|kubernetes|arm64|hosts|lint|release]...      (default: test)
 #
 # Only bazel, conda, kubernetes, lint and release need conda-forge.
 #
@@ -131,6 +131,21 @@ bootstrap_host() {
 	as_root rm -r --one-file-system "$1/root"
 }
 
+# unpack_arm64_host DIR PACKAGE... is bootstrap_host for a processor whose programs cannot run here. The
+# packages are only unpacked, so it does the little that the tests need of their scripts.
+unpack_arm64_host() {
+	local root=$1/root
+	as_root mkdir "$1"
+	quietly as_root mmdebstrap --variant=extract --architectures=arm64 --include="${*:2}" trixie "$root" "deb $mirror trixie main"
+	as_root mv "$root"/boot/vmlinuz-* "$1/vmlinuz"
+	quietly as_root depmod -b "$root" "$(ls "$root/lib/modules")"
+	as_root cp "$root/usr/share/base-passwd/passwd.master" "$root/etc/passwd"
+	as_root ln -s mawk "$root/usr/bin/awk"
+	as_root mkdir "$root/mnt"
+	quietly as_root mkfs.ext4 -d "$root" "$1/disk" 2G
+	as_root rm -r --one-file-system "$root"
+}
+
 conda_prefix() {
 	local conda
 	conda=$(type -P micromamba || type -P mamba || type -P conda) ||
@@ -215,8 +230,15 @@ setup_kubernetes() {
 	product cni unpack_newer download containernetworking-plugins
 }
 
+setup_arm64() {
+	debian_packages e2fsprogs kmod mmdebstrap qemu-system-arm qemu-utils
+	product hosts/arm64 unpack_arm64_host base-files base-passwd bash busybox-static coreutils dash grep kmod \
+		liblzma5 linux-image-cloud-arm64 mawk mount runc tini util-linux
+}
+
 setup_hosts() {
-	debian_packages e2fsprogs mmdebstrap qemu-system-x86 qemu-utils
+	setup_arm64
+	debian_packages qemu-system-x86
 	local packages=(apparmor busybox-static dbus dbus-user-session docker.io fuse-overlayfs git iproute2 iptables kmod libpam-systemd
 		linux-image-cloud-amd64 procps rootlesskit slirp4netns sudo systemd-sysv udev uidmap)
 	product hosts/debian-11 bootstrap_host bullseye "${packages[@]}"
@@ -233,6 +255,6 @@ setup_release() {
 }
 
 for use in "${@:-test}"; do
-	declare -F "setup_$use" >/dev/null || die "unknown use $use: want demo, test, bazel, conda, kubernetes, hosts, lint or release"
+	declare -F "setup_$use" >/dev/null || die "unknown use $use: want demo, test, bazel, conda, kubernetes, arm64, hosts, lint or release"
 	"setup_$use"
 done

@@ -10,30 +10,47 @@ import (
 	"os/exec"
 	"strings"
 	"syscall"
-
-	"stepshim/test/hosts/cues"
 )
 
-// A machine is a system's image, with a disk that takes its writes.
-type machine struct{ name, image, disk, payload string }
+// A machine is a system's image, and a directory for the files of one run.
+type machine struct{ name, image, dir string }
+
+// disk takes the machine's writes. payload is a second disk, with what is to be tried.
+func (m machine) disk() string    { return m.dir + "/disk" }
+func (m machine) payload() string { return m.dir + "/payload" }
+func (m machine) console() string { return m.dir + "/console" }
 
 func (m machine) try(ctx context.Context) error {
-	err := runEach([]string{"qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", m.image + "/disk", m.disk})
-	if err == nil {
-		err = m.boot(ctx, cues.FirstBoot, cues.CutThePower)
+	trial := m.tryDebian
+	if m.name == "arm64" {
+		trial = m.tryArm64
 	}
-	if err == nil {
-		err = m.boot(ctx, cues.SecondBoot, cues.Passed)
-	}
-	if err != nil {
+	if err := trial(ctx); err != nil {
 		return fmt.Errorf("try %s: %w", m.name, err)
 	}
 	return nil
 }
 
+// files holds what goes on the payload.
+func (m machine) files() string { return m.dir + "/files" }
+
+// makeDisks runs the commands that fill files, and then makes both disks.
+func (m machine) makeDisks(commands ...[]string) error {
+	if err := os.MkdirAll(m.files(), 0o755); err != nil {
+		return err
+	}
+	return runEach(append(commands,
+		[]string{"/sbin/mkfs.ext4", "-q", "-d", m.files(), m.payload(), "64M"},
+		[]string{"qemu-img", "create", "-q", "-f", "qcow2", "-F", "raw", "-b", m.image + "/disk", m.disk()},
+	)...)
+}
+
 // boot shows what the guest prints, and kills the machine as soon as that is the line last.
-func (m machine) boot(ctx context.Context, phase, last string) error {
-	qemu := exec.CommandContext(ctx, "qemu-system-x86_64", m.args(phase)...)
+func (m machine) boot(ctx context.Context, command []string, last string) error {
+	qemu := exec.CommandContext(ctx, command[0], append(command[1:],
+		"-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot", "-display", "none", "-kernel", m.image+"/vmlinuz",
+		"-drive", "if=virtio,format=raw,readonly=on,file="+m.payload(),
+	)...)
 	var complaints bytes.Buffer
 	qemu.Stderr, qemu.SysProcAttr = &complaints, &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	output, err := qemu.StdoutPipe()
@@ -52,23 +69,8 @@ func (m machine) boot(ctx context.Context, phase, last string) error {
 		}
 	}
 	err = errors.Join(qemu.Wait(), ctx.Err(), fmt.Errorf("the guest did not get to %q", last))
-	console, _ := os.ReadFile(m.console()) // There is none if QEMU could not start.
-	return fmt.Errorf("%w\n%sThe end of its console:\n%s", err, &complaints, console[max(0, len(console)-2000):])
-}
-
-func (m machine) console() string { return m.disk + ".console" }
-
-func (m machine) args(phase string) []string {
-	kernelArgs := []string{
-		"root=/dev/vda rw console=ttyS0 panic=-1 mitigations=off quiet systemd.unit=multi-user.target systemd.wants=kernel-command-line.service",
-		cues.KernelMark,
-		`systemd.run="/bin/sh -c 'mount -r /dev/vdb /mnt && exec /mnt/guest ` + phase + " " + *from + ` >/dev/ttyS1 2>&1'"`,
-		"systemd.run_failure_action=poweroff-force",
+	if console, _ := os.ReadFile(m.console()); len(console) > 0 {
+		fmt.Fprintf(&complaints, "The end of its console:\n%s", console[max(0, len(console)-2000):])
 	}
-	return []string{
-		"-machine", "q35,accel=tcg", "-smp", "2", "-m", "2G", "-nodefaults", "-no-reboot", "-display", "none",
-		"-device", "virtio-rng-pci", "-serial", "file:" + m.console(), "-serial", "stdio",
-		"-drive", "if=virtio,format=qcow2,file=" + m.disk, "-drive", "if=virtio,format=raw,readonly=on,file=" + m.payload,
-		"-kernel", m.image + "/vmlinuz", "-initrd", m.image + "/initrd.img", "-append", strings.Join(kernelArgs, " "),
-	}
+	return fmt.Errorf("%w\n%s", err, &complaints)
 }

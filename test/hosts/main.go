@@ -1,9 +1,11 @@
-// Hosts boots Debian 11 and Debian 13 under QEMU, and tries the Debian package there.
+// Hosts boots virtual machines under QEMU, and tries the Debian packages there.
 //
-//	make test-hosts [ARGS='[-from WORD] [debian-11|debian-13]']
+//	make test-hosts [ARGS='[-from WORD] [-run PATTERN] [debian-11|debian-13|arm64]...']
 //
-// Each machine has its distribution's kernel, systemd, AppArmor and Docker, and no network. It runs the
-// program in ./guest twice. The first run ends when this program kills QEMU, which is the power cut.
+// Each machine has its distribution's kernel, and no network. Debian 11 and 13 have systemd, AppArmor
+// and Docker, and run the program in ./guest twice. The first run ends when this program kills QEMU,
+// which is the power cut. The arm64 machine has only runc, and runs the program in ./armguest.
+//
 // It needs no root. The processor is emulated, since KVM is often missing or broken on a machine that is
 // itself virtual.
 package main
@@ -27,13 +29,16 @@ const timeLimit = 40 * time.Minute
 
 var cache = cmp.Or(os.Getenv("STEPSHIM_LAB_CACHE"), "/var/cache/stepshim-lab")
 
-var from = flag.String("from", "", "after the set-up, go straight to the first trial whose name has this word")
+var (
+	from = flag.String("from", "", "after the set-up, go straight to the first trial whose name has this word")
+	only = flag.String("run", "", "on arm64, run only the tests of test/init that match this pattern")
+)
 
 func main() {
 	flag.Parse()
 	systems := flag.Args()
 	if len(systems) == 0 {
-		systems = []string{"debian-11", "debian-13"}
+		systems = []string{"debian-11", "debian-13", "arm64"}
 	}
 	if err := try(systems); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -51,32 +56,27 @@ func try(systems []string) error {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	payload, err := makePayload(dir)
-	if err != nil {
-		return err
-	}
 	var machines sync.WaitGroup
 	failures := make([]error, len(systems))
 	for i, name := range systems {
-		m := machine{name: name, image: filepath.Join(cache, "hosts", name), disk: filepath.Join(dir, name), payload: payload}
+		m := machine{name: name, image: filepath.Join(cache, "hosts", name), dir: filepath.Join(dir, name)}
 		machines.Go(func() { failures[i] = m.try(ctx) })
 	}
 	machines.Wait()
 	return errors.Join(failures...)
 }
 
-// makePayload returns a disk that holds the package and the guest's program.
-func makePayload(dir string) (disk string, err error) {
-	packages, _ := filepath.Glob("dist/stepshim_*_amd64.deb")
+func findPackage(arch string) (string, error) {
+	packages, _ := filepath.Glob("dist/stepshim_*_" + arch + ".deb")
 	if len(packages) != 1 {
-		return "", fmt.Errorf("find the package in dist: there are %d; run make release", len(packages))
+		return "", fmt.Errorf("find the package for %s in dist: there are %d; run make release", arch, len(packages))
 	}
-	files, disk := filepath.Join(dir, "files"), filepath.Join(dir, "payload")
-	return disk, runEach(
-		[]string{"env", "CGO_ENABLED=0", "GOARCH=amd64", "go", "build", "-o", files + "/guest", "./test/hosts/guest"},
-		[]string{"cp", packages[0], files + "/stepshim.deb"},
-		[]string{"/sbin/mkfs.ext4", "-q", "-d", files, disk, "64M"},
-	)
+	return packages[0], nil
+}
+
+// goFor returns a go command that builds for arch.
+func goFor(arch string, args ...string) []string {
+	return append([]string{"env", "CGO_ENABLED=0", "GOARCH=" + arch, "go"}, args...)
 }
 
 func runEach(commands ...[]string) error {

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"stepshim/test/lab"
 )
 
@@ -107,7 +109,7 @@ func TestUnrelatedProcessIsNeverSignalled(t *testing.T) {
 func TestCleanUpSurvivesSignalsAndAClosedStderr(t *testing.T) {
 	each(t, []place{ordinary, asPID1}, func(t *testing.T, p place) {
 		tree := lab.Dir(t, lab.UID)
-		lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: 5000, RootShare: 1})
+		lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: scaled(5000), RootShare: 1})
 		lab.WriteFile(t, 0, tree+"/setuid", "", os.ModeSetuid|0o755) // gives the shim something to say
 		r, w := pipe(t)
 		r.Close()
@@ -116,13 +118,16 @@ func TestCleanUpSurvivesSignalsAndAClosedStderr(t *testing.T) {
 		proc := lab.Start(t, cmd)
 		proc.WaitLine("stopping")
 		signalUntilDone(proc, syscall.SIGTERM, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGHUP, 34)
-		if wrong := lab.NotHandedBack(t, tree, lab.UID); len(wrong) > 0 || proc.Wait().Status != 3 {
-			t.Errorf("%d entries not handed back; %v", len(wrong), proc.Wait())
+		got := proc.Wait()
+		if wrong := lab.NotHandedBack(t, tree, lab.UID); len(wrong) > 0 || got.Status != 3 {
+			t.Errorf("%d entries not handed back; %v", len(wrong), got)
 		}
 	})
 }
 
 func TestIdleShimIsSmallAndAsleep(t *testing.T) {
+	// The shim inherits this. Some kernels would round its heap up to pages of 2 MB.
+	check(t, unix.Prctl(unix.PR_SET_THP_DISABLE, 1, 0, 0, 0))
 	pid := strconv.Itoa(ready(t, asPID1.script(t, "echo ready; exec sleep 100")).Cmd.Process.Pid)
 	sum := func(field, files string) int {
 		n, err := strconv.Atoi(lab.Start(t, exec.Command("sh", "-c", "awk '/"+field+"/ { n += $2 } END { print n }' "+files)).Must())

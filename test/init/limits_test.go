@@ -32,7 +32,11 @@ func pidsCgroup(t *testing.T) string {
 // GOGC for a tree that is large enough to start the collector.
 func TestCleanUpSurvivesAFullPidsMax(t *testing.T) {
 	each(t, []place{ordinary, asPID1, step}, func(t *testing.T, p place) {
-		for _, room := range []int{0, 5, 12, 100} {
+		rooms := []int{0, 5, 12, 100}
+		if testing.Short() {
+			rooms = []int{5}
+		}
+		for _, room := range rooms {
 			cleanUpWithRoom(t, p, room, "GOMAXPROCS=32", "GOGC=1")
 			cleanUpWithRoom(t, p, room, "GOMAXPROCS=32")
 		}
@@ -44,8 +48,8 @@ func TestCleanUpSurvivesAFullPidsMax(t *testing.T) {
 // one of these runs in ten.
 func TestThreadsAreThereBeforeTheyAreNeeded(t *testing.T) {
 	tree := lab.Dir(t, lab.UID)
-	lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: 15_000, RootShare: 1})
-	for i := range 40 { // Each new owner makes the shim change every entry again.
+	lab.Generate(t, tree, lab.TreeOptions{Shape: lab.NodeModules, Entries: scaled(15_000), RootShare: 1})
+	for i := range scaled(40) { // Each new owner makes the shim change every entry again.
 		p := ordinary.with(fmt.Sprintf("--output %s --owner %d:%[2]d", tree, lab.UID+i))
 		if got := runWithRoom(t, p, 0, "GOMAXPROCS=1", "GOGC=1"); got != (lab.Result{Status: 3}) {
 			t.Fatalf("run %d: %.200s", i, got)
@@ -97,7 +101,7 @@ func TestCleanUpSurvivesALowHardLimitOnDescriptors(t *testing.T) {
 	tree, doomed := lab.Dir(t, lab.UID), lab.Dir(t, 0)
 	for _, top := range []string{tree, doomed + "/tree"} {
 		for _, shape := range lab.Shapes {
-			lab.Generate(t, top+"/"+string(shape), lab.TreeOptions{Shape: shape, Entries: 5000, RootShare: 1})
+			lab.Generate(t, top+"/"+string(shape), lab.TreeOptions{Shape: shape, Entries: scaled(5000), RootShare: 1})
 		}
 	}
 	homes := lab.Dir(t, 0)

@@ -107,6 +107,14 @@ func signalUntilDone(proc *lab.Proc, signals ...syscall.Signal) {
 	}
 }
 
+// scaled makes a size ten times smaller under -short, which is for an emulated machine.
+func scaled(size int) int {
+	if testing.Short() {
+		return size / 10
+	}
+	return size
+}
+
 func self(t *testing.T) string {
 	path, err := os.Executable()
 	check(t, err)

@@ -110,16 +110,21 @@ func TestCleanUpRunsAfterASentFaultSignal(t *testing.T) {
 	})
 }
 
-// A handler that only relayed a real fault would return to the same instruction for ever.
 func TestRealFaultReachesTheRuntime(t *testing.T) {
-	emulators := map[string]string{"arm64": "qemu-aarch64-static"}
-	emulators[runtime.GOARCH] = ""
-	for arch, emulator := range emulators {
-		faulty := place{line: emulator + " " + build(t, arch, "stepshim/test/init/testdata/fault")}
-		for fault, message := range map[string]string{"nil": "nil pointer dereference", "bus": "SIGBUS", "trap": "SIGTRAP"} {
-			if got := lab.Run(t, faulty.command(t, fault)); got.Status != 2 || !strings.Contains(got.Stderr, message) {
-				t.Errorf("%s, %s: %.300s", arch, fault, got)
-			}
+	faulty := os.Getenv("STEPSHIM_TEST_FAULT") // for a machine that has no Go
+	if faulty == "" {
+		faulty = build(t, runtime.GOARCH, faultProgram)
+	}
+	diesOfEachFault(t, place{line: faulty})
+}
+
+const faultProgram = "stepshim/test/init/testdata/fault"
+
+// A handler that only relayed a real fault would return to the same instruction for ever.
+func diesOfEachFault(t *testing.T, faulty place) {
+	for fault, message := range map[string]string{"nil": "nil pointer dereference", "bus": "SIGBUS", "trap": "SIGTRAP"} {
+		if got := lab.Run(t, faulty.command(t, fault)); got.Status != 2 || !strings.Contains(got.Stderr, message) {
+			t.Errorf("%s: %.300s", fault, got)
 		}
 	}
 }
@@ -132,18 +137,4 @@ func build(t *testing.T, arch, program string) (binary string) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	return binary
-}
-
-func TestArm64ForwardsSignals(t *testing.T) {
-	emulated := place{line: "qemu-aarch64-static " + build(t, "arm64", "stepshim/cmd/stepshim") + " --"}
-	// The emulator renumbers real-time signals on the way in and out: the shim would see these as 32 and 33.
-	forwardsEach(t, emulated, slices.DeleteFunc(forwarded(), func(sig syscall.Signal) bool { return sig == 34 || sig == 35 }))
-
-	tree := lab.Dir(t, lab.UID)
-	lab.Generate(t, tree, lab.TreeOptions{Shape: lab.BazelOutput, Entries: 2000, RootShare: 1})
-	emulated.line = strings.TrimSuffix(emulated.line, "--") + "--output " + tree + " --"
-	want(t, lab.Run(t, emulated.script(t, "kill -TERM $$")), lab.Result{Status: 143})
-	if wrong := lab.NotHandedBack(t, tree, lab.UID); len(wrong) > 0 {
-		t.Errorf("not handed back: %d entries, such as %s", len(wrong), wrong[0])
-	}
 }
