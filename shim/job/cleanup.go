@@ -120,7 +120,7 @@ func (c *Cleanup) addListed(out *Outcome) error {
 func (c Cleanup) handBack(out *Outcome) error {
 	var failures report.Tally
 	trees := c.openTrees(&failures)
-	if dir, _, err := inode.PinPath(c.Home); c.Home != "" && err == nil {
+	if dir, _, err := inode.PinPath(c.Home); err == nil {
 		trees = append(trees, c.releaseHome(dir, &failures)...)
 	}
 	options := handback.Options{Keep: c.Keep, StopAtFailure: c.Unprivileged}
@@ -214,7 +214,7 @@ func (c *Cleanup) Roots() (paths []string) {
 			dir.Close()
 		}
 	}
-	if dir, _, err := inode.PinPath(c.HostHome); c.HostHome != "" && err == nil {
+	if dir, _, err := inode.PinPath(c.HostHome); err == nil {
 		if dir.Close(); !slices.Contains(paths, c.HostHome) { // it may be a tree too
 			paths = append(paths, c.HostHome)
 		}

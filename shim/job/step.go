@@ -1,7 +1,7 @@
 package job
 
 import (
-	"bytes"
+	"reflect"
 
 	"golang.org/x/sys/unix"
 
@@ -21,7 +21,7 @@ func (j *Job) Step(brings Facts) error {
 func (j *Job) Add(brings Facts) error { return j.noteIfNews(record{Facts: j.newsIn(brings)}) }
 
 func (j *Job) noteIfNews(news record) error {
-	if bytes.Equal(formatLine(news), formatLine(record{})) {
+	if reflect.ValueOf(news).IsZero() {
 		return nil
 	}
 	return j.note(news)

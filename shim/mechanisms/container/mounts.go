@@ -16,8 +16,8 @@ type Mount struct {
 	Device string
 	// Source is the directory of its filesystem that it shows, at Point.
 	Source, Point string
-	Options       []string
 	Filesystem    string
+	options       string
 }
 
 // Mounts lists this process's mounts, as they were at the first call.
@@ -31,7 +31,7 @@ func CurrentMounts() (mounts []Mount) {
 		if f := strings.Fields(own); len(f) > 5 {
 			id, _ := strconv.ParseUint(f[0], 10, 64)
 			filesystem, _, _ := strings.Cut(ofFilesystem, " ")
-			mounts = append(mounts, Mount{id, f[2], unescape(f[3]), unescape(f[4]), strings.Split(f[5], ","), filesystem})
+			mounts = append(mounts, Mount{id, f[2], unescape(f[3]), unescape(f[4]), filesystem, f[5]})
 		}
 	}
 	return mounts
@@ -48,7 +48,7 @@ func MountOf(f inode.File) Mount {
 }
 
 // Has reports whether the mount has an option, such as "rw" or "idmapped".
-func (m Mount) Has(option string) bool { return slices.Contains(m.Options, option) }
+func (m Mount) Has(option string) bool { return slices.Contains(strings.Split(m.options, ","), option) }
 
 // SourceAsListed returns Source with the kernel's escapes.
 func (m Mount) SourceAsListed() string { return escaper.Replace(m.Source) }

@@ -27,7 +27,9 @@ func ReadFile(path string) ([]byte, error) {
 func ReadAll(fd int) ([]byte, error) {
 	var data []byte
 	for len(data) <= MaxRead {
-		data = slices.Grow(data, 1024)
+		if len(data) == cap(data) {
+			data = slices.Grow(data, 1024)
+		}
 		n, err := unix.Read(fd, data[len(data):cap(data)])
 		if errors.Is(err, unix.EINTR) {
 			continue

@@ -147,3 +147,9 @@ func TestWithinGoesByWholeNames(t *testing.T) {
 		}
 	}
 }
+
+func TestEmptyPathIsNotTheRoot(t *testing.T) {
+	if dir, _, err := PinPath(""); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got descriptor %d and %v", dir.FD, err)
+	}
+}

@@ -12,6 +12,9 @@ import (
 // PinPath holds the directory at the absolute path, and fails if any name on the
 // way is a link. It also reports whether the directory is a mount point.
 func PinPath(path string) (dir Dir, isMountPoint bool, err error) {
+	if path == "" {
+		return Dir{File: File{FD: -1}}, false, PathError("open", path, unix.ENOENT)
+	}
 	current, err := Pin(unix.AT_FDCWD, "/")
 	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
 		if err != nil {

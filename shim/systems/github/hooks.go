@@ -3,9 +3,11 @@ package github
 import (
 	"cmp"
 	"fmt"
-	"os/exec"
+	"os"
 	"path/filepath"
 	"strings"
+
+	"stepshim/shim/mechanisms/process"
 )
 
 // The variables by which the runner finds its job hooks.
@@ -25,7 +27,7 @@ func CanCallHook(path string) bool { return !strings.ContainsAny(path, " \t\"") 
 func (r *Runner) HookCommand(hook string) ([]string, error) {
 	switch filepath.Ext(hook) {
 	case ".sh":
-		if _, err := exec.LookPath("bash"); err != nil {
+		if !process.IsOnPath(os.Environ(), "bash") {
 			return []string{"sh", "-e", hook}, nil
 		}
 		return []string{"bash", "-e", hook}, nil

@@ -16,6 +16,7 @@ import (
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/private"
 	"stepshim/shim/mechanisms/process"
+	"stepshim/shim/mechanisms/threads"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems"
 	"stepshim/shim/systems/github"
@@ -51,6 +52,7 @@ func (g *gatherer) run() (int, error) {
 		g.eraseSecrets()
 		return inside.Idle(g.Grace, g.EndedBy == settings.ByHost)
 	}
+	threads.Reserve()       // It costs more for each kind of object that has been allocated.
 	g.Cwd, _ = unix.Getwd() // with no link in it, unlike $PWD
 	g.Blind, g.Outer = container.Check(), inside.Enclosing(g.Settings, g.Env)
 	g.findLayout()
