@@ -23,7 +23,7 @@ import (
 )
 
 func TestStatesOnlyMoveForward(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	j := s.begin()
 	other, err := s.store().Open(j.Name())
 	must(err)
@@ -42,7 +42,7 @@ func TestStatesOnlyMoveForward(t *testing.T) {
 }
 
 func TestBeginCleansUnlessItHasProof(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	beforeAnyJob := s.soil("a")
 	first := s.begin()
 	if !isClean(beforeAnyJob) {
@@ -61,7 +61,7 @@ func TestBeginCleansUnlessItHasProof(t *testing.T) {
 }
 
 func TestOnlyOneOfRacingCallersBeginsOrEndsAJob(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	var began atomic.Int32
 	var begun, ended sync.WaitGroup
 	begun.Add(8)
@@ -104,7 +104,7 @@ func (s *site) whileEnding(j *Job, next func()) error {
 }
 
 func TestBeginWaitsForAnEndThatIsUnderWay(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	j := s.begin()
 	dirty := s.soil("out")
 	must(s.whileEnding(j, func() {
@@ -115,7 +115,7 @@ func TestBeginWaitsForAnEndThatIsUnderWay(t *testing.T) {
 }
 
 func TestHungEngineIsWaitedForOnceAndNothingIsLost(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	j := s.begin()
 	j.NoteStart()
 	data, out := s.soil("data"), s.soil("out")
@@ -139,7 +139,7 @@ func TestHungEngineIsWaitedForOnceAndNothingIsLost(t *testing.T) {
 }
 
 func TestJobThatStartedNoContainerEndsWithNoEngine(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	s.engine.failure = ErrNoEngine
 	for i := range 3 {
 		j := s.begin()
@@ -151,7 +151,7 @@ func TestJobThatStartedNoContainerEndsWithNoEngine(t *testing.T) {
 }
 
 func TestDataIsKeptUntilItsContainerIsRemoved(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	j := s.begin()
 	data := s.soil("data")
 	s.run("db", data)
@@ -167,7 +167,7 @@ func TestDataIsKeptUntilItsContainerIsRemoved(t *testing.T) {
 }
 
 func TestOtherContainersCostOneListingAndNoGrowth(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	j := s.begin()
 	for i := range 200 {
 		s.run(fmt.Sprint("db", i), s.soil(fmt.Sprint("data", i)))
@@ -186,7 +186,7 @@ func TestOtherContainersCostOneListingAndNoGrowth(t *testing.T) {
 }
 
 func TestAttachCountsOnlyForTheCurrentRunOfTheJobsContainer(t *testing.T) {
-	s := newSite(t)
+	s := newStoreSite(t)
 	earlier := inode.Now().Add(-time.Minute)
 	j := s.begin()
 	for _, id := range []string{"attached", "restarted", "detached", "older", "older and attached"} {
@@ -223,7 +223,7 @@ func runJobsUntilKilled(top string) {
 }
 
 func TestKillAtAnyInstantLeavesTheRestToTheNextJob(t *testing.T) {
-	s, random := newSite(t), rand.New(rand.NewPCG(1, 2))
+	s, random := newStoreSite(t), rand.New(rand.NewPCG(1, 2))
 	for range 40 {
 		victim := exec.Command("/proc/self/exe")
 		victim.Env = []string{endlessVariable + "=" + s.top}

@@ -79,7 +79,7 @@ type site struct {
 	jobs           int
 }
 
-func newSite(t *testing.T) *site {
+func newStoreSite(t *testing.T) *site {
 	s := siteIn(t.TempDir())
 	must(os.MkdirAll(s.workspace, 0o755))
 	t.Cleanup(func() { _ = exec.Command("/bin/chmod", "-R", "u+rwx", s.top).Run() })

@@ -70,11 +70,4 @@ func lacks(t *testing.T, r lab.Result, unwanted ...string) {
 	}
 }
 
-func handedBack(t *testing.T, dir string) {
-	t.Helper()
-	if wrong := lab.NotHandedBack(t, dir, lab.UID); len(wrong) > 0 {
-		t.Errorf("not the runner's: %q", wrong)
-	}
-}
-
 var must = lab.Check

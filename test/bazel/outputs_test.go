@@ -2,6 +2,7 @@ package bazel_test
 
 import (
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -16,7 +17,7 @@ func TestSecondBuildIsWarmWhereverTheOutputsLie(t *testing.T) {
 			workspace, cache := project(t, small), lab.Dir(t, lab.UID)
 			build := "bazel " + flag + " build //:d0 && " + bazellab.ShowOutput
 			succeeds(t, startJob(t, workspace, cache, build).Wait(), small.Want())
-			handedBack(t, workspace)
+			lab.WantHandedBack(t, workspace)
 
 			control := startJob(t, workspace, cache, build, "-e", "STEPSHIM_DISABLE=1").Wait()
 			if control.Status == 0 || !strings.Contains(control.Stderr, "FATAL") {
@@ -26,16 +27,23 @@ func TestSecondBuildIsWarmWhereverTheOutputsLie(t *testing.T) {
 			second := startJob(t, workspace, cache, build).Wait()
 			succeeds(t, second, small.Want(), "1 process: 1 internal")
 			lacks(t, second, "Extracting Bazel", "stepshim:")
-			handedBack(t, workspace)
+			lab.WantHandedBack(t, workspace)
 		})
 	}
 }
 
-// The link bazel-bin leads into HOME, which goes with the job.
-func TestOutputsAreCopiedOutInTheSameJob(t *testing.T) {
-	workspace, cache := project(t, small), lab.Dir(t, lab.UID)
-	succeeds(t, startJob(t, workspace, cache, "bazel build //:d0 && mkdir -p dist && cp -RL bazel-bin/d0.txt dist/").Wait())
-	handedBack(t, workspace)
+// The link bazel-bin leads into HOME, which goes with the job. The reader has a runner, and the project as the working directory.
+func TestTheCommandsOfTheCachePage(t *testing.T) {
+	e, workspace := lab.Default(t), project(t, small)
+	r := lab.NewRunner(t, e, "home/actions-runner")
+	e.Must("tag", e.Derive(images(t).Stepshim, "RUN ln -s /bin/true /usr/local/bin/make"), "my-image")
+	// The lab's Bazel needs its libraries, and its images have been built.
+	prelude := `docker() { shift; command docker run --network host -v ` + images(t).Volume + ` "$@"; }; make() { :; }; PATH=$PATH:` + filepath.Dir(lab.Ctl(t))
+	cmd := r.Command("bash", "-ec", prelude+"\n"+strings.Join(lab.Blocks(t, "docs/caches.md", "sh"), ""))
+	cmd.Dir = workspace
+	lab.Start(t, cmd).Must()
+
+	lab.WantHandedBack(t, workspace)
 	if _, err := os.Stat(workspace + "/bazel-bin/d0.txt"); err == nil {
 		t.Error("bazel-bin still leads somewhere on the host")
 	}

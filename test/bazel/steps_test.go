@@ -36,7 +36,7 @@ func TestStepsThroughEntrypoint(t *testing.T) {
 	if n := strings.Count(result.Stderr, "Starting local Bazel server"); n != 1 {
 		t.Errorf("%d servers were started: %v", n, result)
 	}
-	handedBack(t, workspace)
+	lab.WantHandedBack(t, workspace)
 }
 
 func TestStepsThroughExec(t *testing.T) {
@@ -46,7 +46,7 @@ func TestStepsThroughExec(t *testing.T) {
 		return e.Docker("exec", id, "stepshim", "exec", "--job", "a", "--", "sh", "-ec", script)
 	})
 	e.Must("exec", id, "stepshim", "finish", "--job", "a", "--strict")
-	handedBack(t, workspace)
+	lab.WantHandedBack(t, workspace)
 	if entries, _ := filepath.Glob(cache + "/v1/*/bazel/disk/ac/*"); len(entries) == 0 {
 		t.Error("the disk cache of a job that shares its container is not in the cache")
 	}
@@ -59,7 +59,7 @@ func gitHubJob(t *testing.T, r *lab.Runner, image, volume string) {
 	small.Write(t, job.Workspace)
 	runSteps(t, job.Run)
 	must(t, job.End())
-	handedBack(t, r.Work)
+	lab.WantHandedBack(t, r.Work)
 	if left := lab.List(t, r.Temp); len(left) > 0 {
 		t.Errorf("the wipe left %q", left)
 	}

@@ -52,7 +52,7 @@ func TestOneCache(t *testing.T) {
 			bazel clean && bazel build //... && test -d /tmp/mine/cas`).Wait()
 		succeeds(t, result, small.Want(), "3 disk cache hit", "3 processwrapper-sandbox")
 		lacks(t, result, "Extracting", "stepshim:")
-		handedBack(t, workspace)
+		lab.WantHandedBack(t, workspace)
 		if len(lab.NotHandedBack(t, cache, lab.UID)) == 0 {
 			t.Error("the cache was handed back")
 		}

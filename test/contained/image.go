@@ -40,7 +40,7 @@ func BuildImage(t lab.T, e *lab.Engine) {
 	for _, name := range []string{"bin", "run.sh", "run-helper.sh.template"} {
 		files["/home/runner/"+name] = lab.Cached(t, "actions-runner/lib/actions-runner/"+name)
 	}
-	base := Assemble(t, e, files, `RUN useradd --uid 1001 runner && groupadd --gid 123 docker && usermod -aG docker runner && chown runner: /home/runner
+	base := Assemble(t, e, files, `RUN useradd --uid 1001 runner && groupadd --gid 123 docker && usermod -aG docker runner && chown runner: /home/runner && rm -r /home/runner/externals/node20/lock /home/runner/externals/node20/partial
 		USER runner
 		WORKDIR /home/runner
 		ENV `+strings.Join(hub.Frugal, " "))

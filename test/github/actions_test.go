@@ -20,7 +20,7 @@ func TestActionKeepsEntrypointAndCommand(t *testing.T) {
 		"own":              {Image: image, Entrypoint: "echo", Args: []string{"own"}},
 		"stepshim":         action(image, "cat /proc/1/comm"),
 	} {
-		equal(t, "output", quiet(t, j, step), want)
+		lab.Equal(t, "output", quiet(t, j, step), want)
 	}
 	exits(t, j.Do(action(image, "exit 9")), 9)
 	end(t, j)
@@ -35,7 +35,7 @@ func TestActionOutputsAreTheRunnersBeforeTheNextStep(t *testing.T) {
 	j := r.StartJob(lab.JobOptions{})
 	quiet(t, j, action(busybox(r), outputs))
 	j.Must(use)
-	equal(t, "a later action", quiet(t, j, action(busybox(r), describe)), "0022 /github/home 770 0 dir")
+	lab.Equal(t, "a later action", quiet(t, j, action(busybox(r), describe)), "0022 /github/home 770 0 dir")
 	end(t, j)
 	wantClean(t, r)
 
@@ -52,9 +52,9 @@ func TestActionImageWithAUser(t *testing.T) {
 	image := r.Engine.Derive(busybox(r), "USER 1234")
 	j := r.StartJob(lab.JobOptions{})
 	ids := r.Engine.Must("run", "--rm", image, "sh", "-c", "id -u; id -G")
-	equal(t, "the action's IDs", quiet(t, j, action(image, outputs+"; id -u; id -G")), ids)
-	equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, r.Work, lab.UID), "\n"), "")
-	equal(t, "root's action", quiet(t, j, action(busybox(r), "ls ~/dir")), "f")
+	lab.Equal(t, "the action's IDs", quiet(t, j, action(image, outputs+"; id -u; id -G")), ids)
+	lab.Equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, r.Work, lab.UID), "\n"), "")
+	lab.Equal(t, "root's action", quiet(t, j, action(busybox(r), "ls ~/dir")), "f")
 	end(t, j)
 	wantClean(t, r)
 }
@@ -80,8 +80,8 @@ func TestInterruptedAction(t *testing.T) {
 			step := j.Start(action(busybox(r), outputs+"; echo ready; sleep 1000"))
 			step.WaitLine("ready")
 			interrupt(r, step)
-			equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, r.Work, lab.UID), "\n"), "")
-			equal(t, "a later action's HOME", quiet(t, j, action(busybox(r), "ls ~/dir")), "f")
+			lab.Equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, r.Work, lab.UID), "\n"), "")
+			lab.Equal(t, "a later action's HOME", quiet(t, j, action(busybox(r), "ls ~/dir")), "f")
 			end(t, j)
 			wantClean(t, r)
 		})

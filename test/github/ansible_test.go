@@ -26,17 +26,17 @@ func TestAnsiblePlaybook(t *testing.T) {
 
 	listener := listen(t, r)
 	has(t, play("--check"), "changed=1")
-	equal(t, ".env after a check", read(t, r.Dir+"/.env"), before)
+	lab.Equal(t, ".env after a check", read(t, r.Dir+"/.env"), before)
 	has(t, play(), "changed=1", "Restart the runner in "+r.Dir)
 	for _, r := range runners {
 		has(t, read(t, r.Dir+"/.stepshim/config.json"), "STEPSHIM_UMASK")
-		equal(t, "the runner's docker", r.Command("docker").Path, r.Dir+"/.stepshim/bin/docker")
+		lab.Equal(t, "the runner's docker", r.Command("docker").Path, r.Dir+"/.stepshim/bin/docker")
 	}
 	listener.Cancel()
 	has(t, play(), "changed=0")
 	has(t, play("-e", "stepshim_state=absent"), "changed=1")
 	for _, r := range runners {
-		equal(t, ".env", read(t, r.Dir+"/.env"), before)
-		equal(t, "the installation", read(t, r.Dir+"/.stepshim"), absent)
+		lab.Equal(t, ".env", read(t, r.Dir+"/.env"), before)
+		lab.Equal(t, "the installation", read(t, r.Dir+"/.stepshim"), absent)
 	}
 }

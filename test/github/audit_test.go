@@ -38,20 +38,20 @@ func TestAuditAgreesWithWhatNeighboursCanRead(t *testing.T) {
 	for _, hidepid := range []string{"invisible", "off"} {
 		must(t, unix.Mount("", "/proc", "", unix.MS_REMOUNT|unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "hidepid="+hidepid))
 		said = examine(t, r)
-		equal(t, "hidepid", said.Audit.HidePID, hidepid != "off")
-		equal(t, "channels", len(said.Audit.Channels), len(channels))
+		lab.Equal(t, "hidepid", said.Audit.HidePID, hidepid != "off")
+		lab.Equal(t, "channels", len(said.Audit.Channels), len(channels))
 		for _, c := range said.Audit.Channels {
 			what := c.Name + " with hidepid=" + hidepid
-			equal(t, what+", as the same UID", canRead(t, c.Name, lab.UID, "sh"), c.SameUID)
-			equal(t, what+", as another", canRead(t, c.Name, stranger, "sh"), c.OtherUID)
-			equal(t, what+", through Docker", canRead(t, c.Name, lab.UID, "docker", "exec", j.Container, "sh"), c.Docker)
+			lab.Equal(t, what+", as the same UID", canRead(t, c.Name, lab.UID, "sh"), c.SameUID)
+			lab.Equal(t, what+", as another", canRead(t, c.Name, stranger, "sh"), c.OtherUID)
+			lab.Equal(t, what+", through Docker", canRead(t, c.Name, lab.UID, "docker", "exec", j.Container, "sh"), c.Docker)
 		}
 	}
 	step.Cancel()
 	end(t, j)
 	for _, c := range said.Audit.Channels {
 		for _, uid := range []int{lab.UID, stranger} {
-			equal(t, c.Name+" after the job", canRead(t, c.Name, uid, "sh"), false)
+			lab.Equal(t, c.Name+" after the job", canRead(t, c.Name, uid, "sh"), false)
 		}
 	}
 }
@@ -64,6 +64,6 @@ func TestAuditNamesNeighbours(t *testing.T) {
 	lab.WriteFile(t, 0, other+"/.runner", "{}", 0o644)
 	audit := examine(t, r).Audit
 	has(t, strings.Join(audit.SameUID, " "), same)
-	equal(t, "with another UID", strings.Join(audit.OtherUID, " "), other)
+	lab.Equal(t, "with another UID", strings.Join(audit.OtherUID, " "), other)
 	has(t, audit.Docker, "group runner")
 }

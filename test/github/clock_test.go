@@ -12,8 +12,8 @@ func TestRepairAfterTheClockWasSetBack(t *testing.T) {
 	r := plain(t)
 	poison(t, r)
 	lab.MoveToDisk(t, r.Work, lab.DiskTimes{Ahead: time.Hour})
-	equal(t, "the runner is poisoned", len(dirt(t, r)) > 0, true)
+	lab.Equal(t, "the runner is poisoned", len(dirt(t, r)) > 0, true)
 	ctl(t, r, 0, "repair", r.Dir)
 	wantClean(t, r)
-	equal(t, "the workspace's file", read(t, r.Work+"/app/app/out/file"), "content")
+	lab.Equal(t, "the workspace's file", read(t, r.Work+"/app/app/out/file"), "content")
 }

@@ -47,7 +47,7 @@ func TestAThirdUserOnAVolumeOfRoots(t *testing.T) {
 	j = install(t, r).StartJob(options)
 	quiet(t, j, lab.Step{Run: script})
 	end(t, j)
-	equal(t, "what is not the runner's", strings.Join(dirt(t, r), " "), ". (owner 0, mode 0777)")
+	lab.Equal(t, "what is not the runner's", strings.Join(dirt(t, r), " "), ". (owner 0, mode 0777)")
 }
 
 func TestTheNextRunnerOnAWorkFolderFinishesTheCleanUp(t *testing.T) {
@@ -64,8 +64,8 @@ func TestTheNextRunnerOnAWorkFolderFinishesTheCleanUp(t *testing.T) {
 	must(t, control.End())
 
 	install(t, next)
-	equal(t, "the containers", next.Engine.State(j.Container)+" "+next.Engine.State(name), "gone gone")
-	equal(t, "the log", logged(t, next, 1)[0].Summary(), "github, acme/app, build, killed, operator")
+	lab.Equal(t, "the containers", next.Engine.State(j.Container)+" "+next.Engine.State(name), "gone gone")
+	lab.Equal(t, "the log", logged(t, next, 1)[0].Summary(), "github, acme/app, build, killed, operator")
 	hostJob(t, next, "rm -r out")
 	wantClean(t, next)
 }
@@ -86,7 +86,7 @@ func TestChangedCopiesLeadNowhereOutsideTheWorkFolder(t *testing.T) {
 
 	install(t, r)
 	unchanged(t, before, outside)
-	equal(t, "the bystander", r.Engine.State(bystander), "running")
+	lab.Equal(t, "the bystander", r.Engine.State(bystander), "running")
 	wantClean(t, r)
 }
 

@@ -130,7 +130,7 @@ func TestAttachedContainerIsStopped(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
+			s := newWorkload(t, plain(t)).install()
 			c.run(s)
 			s.wantState(s.name, c.want)
 			job := s.lastLogged()
@@ -140,7 +140,7 @@ func TestAttachedContainerIsStopped(t *testing.T) {
 	}
 	t.Run("control", func(t *testing.T) {
 		t.Parallel()
-		s := newSite(t, plain(t))
+		s := newWorkload(t, plain(t))
 		story{last: "docker run" + serveSource, finish: isCancelled}.run(s)
 		s.wantState(s.name, "running")
 		s.wantNextCheckout()
@@ -166,10 +166,10 @@ docker compose run --rm task sh -c 'exit 255' || test $? = 255
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
+			s := newWorkload(t, plain(t)).install()
 			c.run(s)
 			s.wantState(s.name, "running")
-			equal(t, "what the log says was left running", strings.Join(s.lastLogged().LeftRunning, " "), s.name)
+			lab.Equal(t, "what the log says was left running", strings.Join(s.lastLogged().LeftRunning, " "), s.name)
 		})
 	}
 }
@@ -184,7 +184,7 @@ func TestExitedContainerKeepsNothingAndGoesOnlyAfterACancel(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
+			s := newWorkload(t, plain(t)).install()
 			c.run(s)
 			s.wantState(s.name, c.want)
 			wantClean(t, s.Runner)
@@ -194,7 +194,7 @@ func TestExitedContainerKeepsNothingAndGoesOnlyAfterACancel(t *testing.T) {
 
 func TestNextJobStopsWhatAKilledServiceWasAttachedTo(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	j := s.job()
 	startLast(j, lab.Step{Run: "docker run" + serveSource})
 	killService(t, s.Runner, j)
@@ -215,14 +215,14 @@ func TestRunnersOwnContainersAreRemoved(t *testing.T) {
 		j.KillWorker()
 		s.AwaitCleanUp()
 		left := strings.Fields(s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label))
-		equal(t, "containers left", len(left), map[bool]int{true: 0, false: 3}[s.cured])
+		lab.Equal(t, "containers left", len(left), map[bool]int{true: 0, false: 3}[s.cured])
 	})
 }
 
 func TestCancelSparesWhatIsNotTheJobs(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install("--remove-containers")
-	operators, byHand := newSite(t, plain(t)), s.Engine.Name()
+	s := newWorkload(t, plain(t)).install("--remove-containers")
+	operators, byHand := newWorkload(t, plain(t)), s.Engine.Name()
 	// The operator's project lies in a directory above the workspace, where Compose also looks for one.
 	operators.byHand(s.Dir, compose("serve", "")+"docker compose up -d").Must()
 
@@ -246,7 +246,7 @@ func (s *site) byHand(dir, script string) *lab.Proc {
 
 func TestOlderContainerThatACancelledStepAttachedToIsOnlyStopped(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	story{first: "docker create" + serveSource, finish: succeeds}.run(s)
 	story{last: `docker start -a "$NAME"`, finish: isCancelled}.run(s.install("--remove-containers"))
 	s.wantState(s.name, "exited")
@@ -263,7 +263,7 @@ func TestResultIsReadFromAllOfTheWorkersLog(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
+			s := newWorkload(t, plain(t)).install()
 			j := s.job()
 			j.Must(inBackground("docker run" + serveAlone))
 			c.beforeItIsFull(j)
@@ -271,14 +271,14 @@ func TestResultIsReadFromAllOfTheWorkersLog(t *testing.T) {
 			j.Must("true")
 			must(t, j.End())
 			s.wantState(s.name, c.state)
-			equal(t, "the ending", s.lastLogged().Ending, c.ending)
+			lab.Equal(t, "the ending", s.lastLogged().Ending, c.ending)
 		})
 	}
 }
 
 func TestResultThatCannotBeLearntCountsAsSuccess(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t))
+	s := newWorkload(t, plain(t))
 	must(t, os.Mkdir(s.Dir+"/_diag", 0o755)) // It is root's, so the worker has no log.
 	story{first: inBackground("docker run --rm" + serveAlone), finish: fails}.run(s.install())
 	s.wantState(s.name, "running")
@@ -295,7 +295,7 @@ func TestCompletedHookKnowsTheResultAndNamesWhatItLeaves(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t))
+			s := newWorkload(t, plain(t))
 			addHook(t, s.Runner, "COMPLETED", `echo "the hook finds $(docker ps -q -f name=`+s.name+` | wc -l)."`)
 			j := s.install().job()
 			j.Must(c.first)
@@ -311,8 +311,8 @@ func TestCompletedHookKnowsTheResultAndNamesWhatItLeaves(t *testing.T) {
 
 func TestRemoveContainersTakesOnlyWhatTheJobCreated(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install("--remove-containers")
-	neighbour := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install("--remove-containers")
+	neighbour := newWorkload(t, plain(t)).install()
 	write(t, s.Work+"/app/app/README", "") // Or Docker would make the workspace, as root.
 	older := s.Engine.Container("--network", "none", "-v", s.Work+"/app/app/older:/data", s.image, "serve", "/data")
 	j, theirs := s.job(), neighbour.job()
@@ -331,7 +331,7 @@ func TestRemoveContainersTakesOnlyWhatTheJobCreated(t *testing.T) {
 	has(t, networks, neighbour.name)
 	lacks(t, volumes, anonymous)
 	has(t, volumes, s.name)
-	equal(t, "what is root's in the removed container's data", foreign(t, j.Workspace+"/pgdata"), "")
+	lab.Equal(t, "what is root's in the removed container's data", foreign(t, j.Workspace+"/pgdata"), "")
 	must(t, theirs.End())
 }
 
@@ -346,12 +346,12 @@ func onSmallDisk(t *testing.T, r *lab.Runner) string {
 
 func TestStepCanFreeAFullDiskWithAContainer(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t))
+	s := newWorkload(t, plain(t))
 	disk := onSmallDisk(t, s.Runner)
 	j := s.install().job()
 	has(t, j.Run("cat /dev/zero >"+disk+"/big").Stderr, "No space left")
 	j.Must(dockerRun + "-v " + disk + `:/disk "$IMAGE" rm -rf /disk/big`)
-	equal(t, "the file that filled it", read(t, disk+"/big") == absent, true)
+	lab.Equal(t, "the file that filled it", read(t, disk+"/big") == absent, true)
 	must(t, j.End())
 }
 
@@ -359,7 +359,7 @@ func TestStepCanFreeAFullDiskWithAContainer(t *testing.T) {
 func TestRemoveContainersFreesThePort(t *testing.T) {
 	t.Parallel()
 	e := lab.NewEngine(t, lab.EngineOptions{})
-	s := newSite(t, lab.NewRunner(t, e))
+	s := newWorkload(t, lab.NewRunner(t, e))
 	const listen = `docker network create "$NAME"; docker run -d --name "$NAME" --network "$NAME" -p 127.0.0.1:8926:80 -v "$PWD:/src" "$IMAGE" serve /src`
 	twice := func() (second lab.Result) {
 		for range 2 {
@@ -375,7 +375,7 @@ func TestRemoveContainersFreesThePort(t *testing.T) {
 
 	s.install("--remove-containers")
 	exits(t, twice(), 0)
-	equal(t, "containers", e.Must("ps", "--all", "--quiet"), "")
+	lab.Equal(t, "containers", e.Must("ps", "--all", "--quiet"), "")
 	lacks(t, e.Must("network", "ls"), s.name)
 	s.wantNextCheckout()
 }
@@ -387,11 +387,11 @@ func TestAStepsDockerRunBehavesAsWithoutStepshim(t *testing.T) {
 		const run = `docker run --network none --name "$NAME" `
 		for _, flags := range []string{"-i", "-i --cidfile id", "--cidfile=id2 -i"} {
 			result := j.Run(`docker rm -f "$NAME" &>/dev/null || true; echo in | ` + run + flags + ` "$IMAGE" sh -c 'cat; echo err >&2; exit 7'`)
-			equal(t, flags, result, lab.Result{Stdout: "in\n", Stderr: "err\n", Status: 7})
+			lab.Equal(t, flags, result, lab.Result{Stdout: "in\n", Stderr: "err\n", Status: 7})
 		}
-		equal(t, "the first cidfile's length", len(read(t, j.Workspace+"/id")), 64)
-		equal(t, "the second cidfile", read(t, j.Workspace+"/id2"), s.Engine.Must("inspect", "--format", "{{.Id}}", s.name))
-		equal(t, "the command's own flags", j.Must(`docker run --rm "$IMAGE" echo -d --cidfile x`), "-d --cidfile x")
+		lab.Equal(t, "the first cidfile's length", len(read(t, j.Workspace+"/id")), 64)
+		lab.Equal(t, "the second cidfile", read(t, j.Workspace+"/id2"), s.Engine.Must("inspect", "--format", "{{.Id}}", s.name))
+		lab.Equal(t, "the command's own flags", j.Must(`docker run --rm "$IMAGE" echo -d --cidfile x`), "-d --cidfile x")
 		has(t, exits(t, j.Run(`docker run --rm "$IMAGE" nosuch`), 127), "nosuch")
 		end(t, j)
 	})
@@ -404,10 +404,10 @@ for mount in "-v $client:/client:ro" "--mount=type=bind,src=$client,dst=/client"
 	docker run --rm --network none $mount "$IMAGE" md5sum /client
 done`
 	var sums []string
-	for _, s := range []*site{newSite(t, plain(t)), newSite(t, plain(t)).install()} {
+	for _, s := range []*site{newWorkload(t, plain(t)), newWorkload(t, plain(t)).install()} {
 		j := s.job()
 		sums = append(sums, j.Must(script))
 		must(t, j.End())
 	}
-	equal(t, "the client in the container", sums[1], sums[0])
+	lab.Equal(t, "the client in the container", sums[1], sums[0])
 }

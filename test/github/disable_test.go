@@ -25,15 +25,15 @@ func TestDisabledJobIsLeftAloneAndTheRunnerCleaned(t *testing.T) {
 			r := installed(t)
 			c.options.Image = busybox(r)
 			j := r.StartJob(c.options)
-			equal(t, "the step", quiet(t, j, lab.Step{Run: litter + umaskAndFirstProcess}), c.want)
+			lab.Equal(t, "the step", quiet(t, j, lab.Step{Run: litter + umaskAndFirstProcess}), c.want)
 			end(t, j)
 			wantClean(t, r)
 
 			j = r.StartJob(inBusybox(r))
-			equal(t, "the next job's step", j.Must(umaskAndFirstProcess), "0022 stepshim")
+			lab.Equal(t, "the next job's step", j.Must(umaskAndFirstProcess), "0022 stepshim")
 			end(t, j)
 			jobs := logged(t, r, 2)
-			equal(t, "logged as disabled", [2]bool{jobs[0].Disabled, jobs[1].Disabled}, [2]bool{true, false})
+			lab.Equal(t, "logged as disabled", [2]bool{jobs[0].Disabled, jobs[1].Disabled}, [2]bool{true, false})
 			logged(t, r, 0, "--trouble")
 		})
 	}
@@ -44,10 +44,10 @@ func TestDisabledActionIsLeftAloneAndTheRunnerCleaned(t *testing.T) {
 	r := installed(t)
 	j := r.StartJob(lab.JobOptions{})
 	step := action(busybox(r), "cat /proc/1/comm; "+litter)
-	equal(t, "control", quiet(t, j, step), "stepshim")
+	lab.Equal(t, "control", quiet(t, j, step), "stepshim")
 	j.Must("rm -r litter")
 	step.Env = switchedOff
-	equal(t, "its first process", quiet(t, j, step), "sh")
+	lab.Equal(t, "its first process", quiet(t, j, step), "sh")
 	end(t, j)
 	wantClean(t, r)
 	has(t, ctl(t, r, 0, "log", r.Dir), "STEPSHIM_DISABLE")
@@ -59,7 +59,7 @@ func TestJobCanOverruleTheOperatorsOffSwitch(t *testing.T) {
 	ctl(t, r, 0, "install", "github", "--env", "STEPSHIM_DISABLE=1", r.Dir)
 	for want, env := range map[string]map[string]string{"0000 tail": nil, "0022 stepshim": {"STEPSHIM_DISABLE": "0"}} {
 		j := r.StartJob(lab.JobOptions{Image: busybox(r), ContainerEnv: env})
-		equal(t, "the step", j.Must(umaskAndFirstProcess), want)
+		lab.Equal(t, "the step", j.Must(umaskAndFirstProcess), want)
 		end(t, j)
 	}
 }

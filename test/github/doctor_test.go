@@ -76,8 +76,8 @@ func TestDoctorMeasuresTheUmask(t *testing.T) {
 	t.Parallel()
 	r := plain(t)
 	said := examine(t, r)
-	equal(t, "umask", said.ExecUmask, "0000")
-	equal(t, "findings", said.Findings, 2)
+	lab.Equal(t, "umask", said.ExecUmask, "0000")
+	lab.Equal(t, "findings", said.Findings, 2)
 	has(t, said.findings("install")[0].Summary, "not installed")
 	has(t, said.findings("umask")[0].Cure, "stepshimctl install github "+r.Dir)
 	has(t, ctl(t, install(t, r), 0, "doctor", r.Dir), "0000", "resets to 0022", "the runner is 1001:1001", "No findings")
@@ -89,7 +89,7 @@ func TestDoctorFindsPoisonAndChangesNothing(t *testing.T) {
 	poison(t, r)
 	before := lab.Snapshot(t, r.Dir)
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "_work/_actions", "_work/app/app/out", "_work/lib/lib/locked", "A-server.jar", "Cure: stepshimctl repair "+r.Dir)
-	equal(t, "damaged install bases", len(examine(t, r).findings("bazel")), 2)
+	lab.Equal(t, "damaged install bases", len(examine(t, r).findings("bazel")), 2)
 	unchanged(t, before, r.Dir)
 }
 

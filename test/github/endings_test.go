@@ -89,10 +89,10 @@ func TestNextJobFindsNothing(t *testing.T) {
 			if !strings.HasPrefix(name, "killed") {
 				wantClean(t, r)
 			}
-			equal(t, "the next job finds", nextJobFinds(t, r), "")
+			lab.Equal(t, "the next job finds", nextJobFinds(t, r), "")
 			wantClean(t, r)
-			equal(t, "the workspace's file", read(t, j.Workspace+"/litter/locked/file"), "secret\n")
-			equal(t, "the job container", r.Engine.Must("ps", "--all", "--quiet", "--filter", "id="+j.Container), "")
+			lab.Equal(t, "the workspace's file", read(t, j.Workspace+"/litter/locked/file"), "secret\n")
+			lab.Equal(t, "the job container", r.Engine.Must("ps", "--all", "--quiet", "--filter", "id="+j.Container), "")
 		})
 	}
 }
@@ -121,7 +121,7 @@ func TestKilledJobIsEndedWithoutHooks(t *testing.T) {
 	killService(t, r, j)
 
 	j = r.StartJob(inBusybox(r))
-	equal(t, "the next job finds", j.Must(`find ~ "$RUNNER_TEMP" -name litter`), "")
+	lab.Equal(t, "the next job finds", j.Must(`find ~ "$RUNNER_TEMP" -name litter`), "")
 	end(t, j)
 	wantClean(t, r)
 }
@@ -156,8 +156,8 @@ func TestCancelStopsTheStep(t *testing.T) {
 			step := j.Start(lab.Step{Run: "setsid sleep 1000 & echo ready; sleep 1000"})
 			step.WaitLine("ready")
 			step.Cancel()
-			equal(t, "the step's processes", j.Must("ps | grep -c 'slee[p] 1000' || true"), c.survivors)
-			equal(t, "an earlier step's daemon", j.Must("ps | grep -c 'slee[p] 2000'"), "1")
+			lab.Equal(t, "the step's processes", j.Must("ps | grep -c 'slee[p] 1000' || true"), c.survivors)
+			lab.Equal(t, "an earlier step's daemon", j.Must("ps | grep -c 'slee[p] 2000'"), "1")
 			end(t, j)
 		})
 	}

@@ -55,8 +55,8 @@ func TestRollOutGoesOnPastARunnerThatFails(t *testing.T) {
 		{"uninstall github", "ok failed ok -> false"},
 	} {
 		said := rollOut(t, a, 2, append(strings.Fields(c.command), a.Dir, a.Home, b.Dir)...)
-		equal(t, c.command, said.String(), c.want)
-		equal(t, "the last target", said.Results[2].Target, b.Dir)
+		lab.Equal(t, c.command, said.String(), c.want)
+		lab.Equal(t, "the last target", said.Results[2].Target, b.Dir)
 	}
 	wantClean(t, b)
 	has(t, ctl(t, a, 2, "install", "github", a.Home, b.Dir), "== "+b.Dir, "Restart the runner", "no .runner file")
@@ -68,13 +68,13 @@ func TestChangedIsTrueOnlyIfSomethingChanged(t *testing.T) {
 	changed := func() bool {
 		return rollOut(t, r, 0, "install", "github", "--fresh-home", "--cache", cache, r.Dir).Changed
 	}
-	equal(t, "at first", changed(), true)
+	lab.Equal(t, "at first", changed(), true)
 	for _, lost := range []string{r.Dir + "/.stepshim/jobs", r.Dir + "/.stepshim/stepshim", cache} {
 		write(t, lost, absent)
-		equal(t, "without "+lost, changed(), true)
+		lab.Equal(t, "without "+lost, changed(), true)
 	}
 	hostJob(t, r, "touch ~/file")
-	equal(t, "after a job", changed(), false)
+	lab.Equal(t, "after a job", changed(), false)
 }
 
 func TestInstallKeepsChoicesAndSaysWhatItChanged(t *testing.T) {
@@ -87,7 +87,7 @@ func TestInstallKeepsChoicesAndSaysWhatItChanged(t *testing.T) {
 	has(t, again(), "Up to date")
 	said := again("--cache", second)
 	has(t, said, "Changed cache from", first, second)
-	equal(t, "changes", strings.Count(said, "Changed "), 1)
+	lab.Equal(t, "changes", strings.Count(said, "Changed "), 1)
 	lacks(t, said, "Up to date")
 	has(t, again("--remove-containers=false", "--env", "STEPSHIM_UMASK="), "Changed remove_containers", "STEPSHIM_UMASK")
 	has(t, ctl(t, r, 0, "uninstall", "github", r.Dir), "docker images -q stepshim-helper", "cache prune --max-size 0", second)
@@ -102,15 +102,15 @@ func TestEnvSetsDefaultsThatAJobCanOverrule(t *testing.T) {
 	ctl(t, r, 0, "install", "github", "--env", "STEPSHIM_UMASK=027", r.Dir)
 	own := map[string]string{"STEPSHIM_UMASK": "002"}
 	j := r.StartJob(inBusybox(r))
-	equal(t, "a step", j.Must("umask"), "0027")
-	equal(t, "a step with its own", quiet(t, j, lab.Step{Run: "umask", Env: own}), "0002")
+	lab.Equal(t, "a step", j.Must("umask"), "0027")
+	lab.Equal(t, "a step with its own", quiet(t, j, lab.Step{Run: "umask", Env: own}), "0002")
 	step := action(busybox(r), "umask")
-	equal(t, "an action", quiet(t, j, step), "0027")
+	lab.Equal(t, "an action", quiet(t, j, step), "0027")
 	step.Env = own
-	equal(t, "an action with its own", quiet(t, j, step), "0002")
+	lab.Equal(t, "an action with its own", quiet(t, j, step), "0002")
 	end(t, j)
 	j = r.StartJob(lab.JobOptions{Image: busybox(r), ContainerEnv: own})
-	equal(t, "a container with its own", j.Must("umask"), "0002")
+	lab.Equal(t, "a container with its own", j.Must("umask"), "0002")
 	end(t, j)
 }
 
@@ -120,7 +120,7 @@ func wantHookAndCleanUp(t *testing.T, r *lab.Runner, word string) {
 	j := r.StartJob(lab.JobOptions{})
 	lab.WriteFile(t, 0, j.Workspace+"/out/file", "", 0o644)
 	end(t, j)
-	equal(t, "runs of the operator's hook", strings.Count(j.Log(), word), 1)
+	lab.Equal(t, "runs of the operator's hook", strings.Count(j.Log(), word), 1)
 	wantClean(t, r)
 }
 
@@ -131,10 +131,10 @@ func TestEnvTemplateThatDropsOurLines(t *testing.T) {
 	template := read(t, r.Dir+"/.env")
 	write(t, install(t, r).Dir+"/.env", template)
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "is not stepshim's hook", "install github")
-	equal(t, "the install", rollOut(t, r, 0, "install", "github", r.Dir).Changed, true)
+	lab.Equal(t, "the install", rollOut(t, r, 0, "install", "github", r.Dir).Changed, true)
 	wantHookAndCleanUp(t, r, "from-the-template")
 	ctl(t, r, 0, "uninstall", "github", r.Dir)
-	equal(t, ".env", read(t, r.Dir+"/.env"), template)
+	lab.Equal(t, ".env", read(t, r.Dir+"/.env"), template)
 }
 
 func TestEnvTemplateThatKeepsOurLines(t *testing.T) {
@@ -146,11 +146,11 @@ func TestEnvTemplateThatKeepsOurLines(t *testing.T) {
 	write(t, r.Dir+"/.env", template)
 	wantHookAndCleanUp(t, r, "the-new-hook")
 	ctl(t, r, 0, "doctor", r.Dir)
-	equal(t, "the install", rollOut(t, r, 0, "install", "github", r.Dir).Changed, false)
-	equal(t, ".env", read(t, r.Dir+"/.env"), template)
+	lab.Equal(t, "the install", rollOut(t, r, 0, "install", "github", r.Dir).Changed, false)
+	lab.Equal(t, ".env", read(t, r.Dir+"/.env"), template)
 
 	addHook(t, r, "STARTED", "echo the-last-hook") // it hides ours
-	equal(t, "the install after that", rollOut(t, r, 0, "install", "github", r.Dir).Changed, true)
+	lab.Equal(t, "the install after that", rollOut(t, r, 0, "install", "github", r.Dir).Changed, true)
 	wantHookAndCleanUp(t, r, "the-last-hook")
 }
 

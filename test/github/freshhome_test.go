@@ -63,10 +63,10 @@ func TestNextHostJobFindsNothingInHome(t *testing.T) {
 			j.Must("test -d ~/.tool")
 			c.finish(t, s.Runner, j)
 			if name != "worker and watcher killed" {
-				equal(t, "HOME is empty between jobs", len(lab.List(t, home)) == 0, fresh)
+				lab.Equal(t, "HOME is empty between jobs", len(lab.List(t, home)) == 0, fresh)
 			}
 			if found := s.inJob(`echo ~ $(stat -c '%a %u' ~) $(ls -A ~)`); fresh {
-				equal(t, "the next job's HOME", found, home+" 700 1001")
+				lab.Equal(t, "the next job's HOME", found, home+" 700 1001")
 			} else {
 				has(t, found, ".tool")
 			}
@@ -91,7 +91,7 @@ func TestFreshHomeSurvivesWhatAJobDoesToIt(t *testing.T) {
 			write(t, s.Home+"/operators", "")
 			before := lab.Snapshot(t, s.Home)
 			s.inJob("REAL=" + s.Home + "; " + script)
-			equal(t, "the next job's HOME", s.inJob(`echo $(stat -c '%F %a %u' ~) $(ls -A ~/)`), "directory 700 1001")
+			lab.Equal(t, "the next job's HOME", s.inJob(`echo $(stat -c '%F %a %u' ~) $(ls -A ~/)`), "directory 700 1001")
 			unchanged(t, before, s.Home)
 		})
 	}
@@ -105,15 +105,15 @@ func TestKeepHome(t *testing.T) {
 	}
 	const list = `cd; echo $(find -L . -type f | sort)`
 	s.install("--fresh-home", "--keep-home", "~/.ssh", "--keep-home", s.Home+"/.config/tool", "--keep-home", ".absent")
-	equal(t, "what a job sees", s.inJob(list+"; echo job >>.ssh/config; touch .config/other"), "./.config/tool/rc ./.ssh/config")
-	equal(t, "after an upgrade", s.install().inJob(list), "./.config/tool/rc ./.ssh/config")
-	equal(t, "the file that a job wrote to", read(t, s.Home+"/.ssh/config"), "operator's\njob\n")
+	lab.Equal(t, "what a job sees", s.inJob(list+"; echo job >>.ssh/config; touch .config/other"), "./.config/tool/rc ./.ssh/config")
+	lab.Equal(t, "after an upgrade", s.install().inJob(list), "./.config/tool/rc ./.ssh/config")
+	lab.Equal(t, "the file that a job wrote to", read(t, s.Home+"/.ssh/config"), "operator's\njob\n")
 
 	s.install("--keep-home", ".config/tool", "--keep-home", ".config")
-	equal(t, "an entry and its parent", s.inJob(list), "./.config/gh/hosts.yml ./.config/tool/rc")
+	lab.Equal(t, "an entry and its parent", s.inJob(list), "./.config/gh/hosts.yml ./.config/tool/rc")
 	s.install("--keep-home", ".netrc").inJob("grep -q operator ~/.netrc; echo job >>~/.netrc")
-	equal(t, "a kept file that a job wrote to", read(t, s.Home+"/.netrc"), "operator's\n")
-	equal(t, "with none kept", s.install("--keep-home", "").inJob(list), "")
+	lab.Equal(t, "a kept file that a job wrote to", read(t, s.Home+"/.netrc"), "operator's\n")
+	lab.Equal(t, "with none kept", s.install("--keep-home", "").inJob(list), "")
 }
 
 func TestKeepHomeRefusesWhatCannotWork(t *testing.T) {
@@ -133,11 +133,11 @@ func TestFreshHomeIsOnlyForHostSteps(t *testing.T) {
 	addHook(t, s.Runner, "STARTED", `echo "started in $HOME."`)
 	addHook(t, s.Runner, "COMPLETED", `echo "completed in $HOME."`)
 	j := s.install("--fresh-home").StartJob(inBusybox(s.Runner))
-	equal(t, "a container's step", quiet(t, j, lab.Step{Run: "echo ~"}), "/github/home")
-	equal(t, "an action", quiet(t, j, action(busybox(s.Runner), "echo ~")), "/github/home")
+	lab.Equal(t, "a container's step", quiet(t, j, lab.Step{Run: "echo ~"}), "/github/home")
+	lab.Equal(t, "an action", quiet(t, j, action(busybox(s.Runner), "echo ~")), "/github/home")
 	end(t, j)
 	has(t, j.Log(), "started in "+s.Home+".", "completed in "+s.Home+".")
-	equal(t, "a host step", s.inJob("echo ~"), s.Dir+"/.stepshim/home")
+	lab.Equal(t, "a host step", s.inJob("echo ~"), s.Dir+"/.stepshim/home")
 }
 
 func TestFreshHomeCanBeUndone(t *testing.T) {
@@ -148,13 +148,13 @@ func TestFreshHomeCanBeUndone(t *testing.T) {
 			s := bareSite(t)
 			addEnv(t, s.Runner, strings.Replace(line, "HOME=", "HOME="+s.Home, 1))
 			before := read(t, s.Dir+"/.env")
-			equal(t, "HOME", s.install("--fresh-home").inJob("echo ~"), s.Dir+"/.stepshim/home")
-			equal(t, "HOME with the flag off", s.install("--fresh-home=false").inJob("echo ~"), s.Home)
+			lab.Equal(t, "HOME", s.install("--fresh-home").inJob("echo ~"), s.Dir+"/.stepshim/home")
+			lab.Equal(t, "HOME with the flag off", s.install("--fresh-home=false").inJob("echo ~"), s.Home)
 			write(t, s.Home+"/.ssh/config", "kept")
 			killService(t, s.Runner, s.install("--fresh-home", "--keep-home", ".ssh").job())
 			ctl(t, s.Runner, 0, "uninstall", "github", s.Dir)
-			equal(t, ".env", read(t, s.Dir+"/.env"), before)
-			equal(t, "the kept file", read(t, s.Home+"/.ssh/config"), "kept")
+			lab.Equal(t, ".env", read(t, s.Dir+"/.env"), before)
+			lab.Equal(t, "the kept file", read(t, s.Home+"/.ssh/config"), "kept")
 			lacks(t, strings.Join(lab.List(t, s.Dir), " "), ".stepshim")
 		})
 	}
@@ -172,16 +172,16 @@ func TestCacheServesHostJobs(t *testing.T) {
 	t.Parallel()
 	build := buildGo(t)
 	s := withFreshHome(t)
-	equal(t, "builds with no cache", s.inJob(build)+s.inJob(build), "11")
+	lab.Equal(t, "builds with no cache", s.inJob(build)+s.inJob(build), "11")
 
 	cache := lab.Dir(t, lab.UID)
 	s.install("--cache", cache)
-	equal(t, "builds with a cache", s.inJob(build)+s.inJob(build), "10")
-	equal(t, "with the job's own GOCACHE", s.inJob("export GOCACHE=~/own; "+build), "1")
+	lab.Equal(t, "builds with a cache", s.inJob(build)+s.inJob(build), "10")
+	lab.Equal(t, "with the job's own GOCACHE", s.inJob("export GOCACHE=~/own; "+build), "1")
 	has(t, ctl(t, s.Runner, 0, "cache", "list", cache), "acme_app")
 
 	j := s.StartJob(lab.JobOptions{Repo: "other/app"})
-	equal(t, "another repository at the same path", j.Must(build), "1")
+	lab.Equal(t, "another repository at the same path", j.Must(build), "1")
 	end(t, j)
 }
 

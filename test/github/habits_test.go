@@ -19,7 +19,7 @@ func TestARunningContainerKeepsItsData(t *testing.T) {
 	database := r.Engine.Container("--user", "999", "-v", data+":/data", busybox(r), "sleep", "inf")
 	quiet(t, j, action(busybox(r), "touch out"))
 	r.Engine.Must("exec", database, "touch", "/data/during")
-	equal(t, "owner of the action's output", lab.Snapshot(t, j.Workspace)["out"].UID, lab.UID)
+	lab.Equal(t, "owner of the action's output", lab.Snapshot(t, j.Workspace)["out"].UID, lab.UID)
 	end(t, j)
 	r.Engine.Must("exec", database, "touch", "/data/after")
 }
@@ -33,7 +33,7 @@ func TestAToolCacheElsewhere(t *testing.T) {
 			j := r.StartJob(inBusybox(r))
 			quiet(t, j, lab.Step{Run: "mkdir /__w/_tool/node"})
 			must(t, j.End())
-			equal(t, "owner of the tool", lab.Snapshot(t, tools)["node"].UID, owner)
+			lab.Equal(t, "owner of the tool", lab.Snapshot(t, tools)["node"].UID, owner)
 		})
 	}
 }
@@ -68,7 +68,7 @@ func TestActionRunsWhenTheEngineCannotSeeTheInstallation(t *testing.T) {
 	must(t, os.Mkdir(r.Dir+"/.stepshim", 0o755))
 	cmd := lab.Command(0, "unshare", args...)
 	cmd.Env = step.Cmd.Env
-	equal(t, "PID 1", lab.Start(t, cmd).Must(), "stepshim")
+	lab.Equal(t, "PID 1", lab.Start(t, cmd).Must(), "stepshim")
 	j.KillWorker()
 }
 
@@ -76,7 +76,7 @@ func TestActionThatExits127RunsOnce(t *testing.T) {
 	r := installed(t)
 	j := r.StartJob(lab.JobOptions{})
 	exits(t, j.Do(action(busybox(r), "echo ran >>runs; nosuch")), 127)
-	equal(t, "runs", read(t, j.Workspace+"/runs"), "ran\n")
+	lab.Equal(t, "runs", read(t, j.Workspace+"/runs"), "ran\n")
 	end(t, j)
 }
 
@@ -96,8 +96,8 @@ func TestRunnerThatIsNotAServiceKeepsItsPath(t *testing.T) {
 
 	j = r.StartJob(inBusybox(r))
 	image := j.Must("echo $PATH; echo /added >>$GITHUB_PATH")
-	equal(t, "PATH in a job container", image, r.Engine.Must("run", "--rm", busybox(r), "sh", "-c", "echo $PATH"))
-	equal(t, "after a step has added to it", j.Must("echo $PATH"), "/added:"+image)
+	lab.Equal(t, "PATH in a job container", image, r.Engine.Must("run", "--rm", busybox(r), "sh", "-c", "echo $PATH"))
+	lab.Equal(t, "after a step has added to it", j.Must("echo $PATH"), "/added:"+image)
 	end(t, j)
 
 	install(t, r)

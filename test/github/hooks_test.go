@@ -21,9 +21,9 @@ func TestOperatorsHooksAreKept(t *testing.T) {
 	addHook(t, r, "COMPLETED", `rm -r litter; echo cleaned`)
 	install(t, install(t, r))
 	j := r.StartJob(inBusybox(r))
-	equal(t, "the hook's variable", j.Must(litter+"echo $FROM_HOOK"), "yes")
+	lab.Equal(t, "the hook's variable", j.Must(litter+"echo $FROM_HOOK"), "yes")
 	end(t, j)
-	equal(t, "runs of the completed hook", strings.Count(j.Log(), "cleaned"), 1)
+	lab.Equal(t, "runs of the completed hook", strings.Count(j.Log(), "cleaned"), 1)
 }
 
 // A started hook may be what keeps unwanted jobs off the runner.
@@ -48,7 +48,7 @@ func TestJobRunsOnAnotherEngineThanWasInstalled(t *testing.T) {
 	addEnv(t, r, "DOCKER_HOST="+lab.Default(t).Host)
 	addEnv(t, install(t, r), "DOCKER_HOST="+r.Engine.Host)
 	j := r.StartJob(inBusybox(r))
-	equal(t, "the step", j.Must("echo ran"), "ran")
+	lab.Equal(t, "the step", j.Must("echo ran"), "ran")
 	must(t, j.End())
 	has(t, warnings(j), "stepshim: ")
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "DOCKER_HOST in .env has changed")
@@ -67,14 +67,14 @@ func TestDamagedInstallationWarnsAndTheJobRuns(t *testing.T) {
 			write(t, r.Dir+"/.stepshim/"+damage[0], absent)
 			write(t, r.Dir+"/.stepshim/"+damage[0], damage[1])
 			j := r.StartJob(inBusybox(r))
-			equal(t, "the step", j.Must("echo ran"), "ran")
+			lab.Equal(t, "the step", j.Must("echo ran"), "ran")
 			must(t, j.End())
 			has(t, warnings(j), "stepshim: ")
-			equal(t, "containers left", r.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+r.Label), "")
+			lab.Equal(t, "containers left", r.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+r.Label), "")
 
-			equal(t, "doctor's findings about the install", len(examine(t, r).findings("install")), 1)
+			lab.Equal(t, "doctor's findings about the install", len(examine(t, r).findings("install")), 1)
 			write(t, r.Dir+"/.stepshim/"+damage[0], absent)
-			equal(t, "and after another install", len(examine(t, install(t, r)).findings("install")), 0)
+			lab.Equal(t, "and after another install", len(examine(t, install(t, r)).findings("install")), 0)
 		})
 	}
 }
@@ -91,10 +91,10 @@ func TestUpgradeDuringAJob(t *testing.T) {
 	}
 	has(t, exits(t, r.Run(release+"/stepshimctl", "install", "github", r.Dir), 0), "needs no restart")
 	for _, name := range []string{"/stepshim", "/stepshimctl"} {
-		equal(t, name+" is the new one", strings.HasSuffix(read(t, r.Dir+"/.stepshim"+name), "newer\n"), true)
+		lab.Equal(t, name+" is the new one", strings.HasSuffix(read(t, r.Dir+"/.stepshim"+name), "newer\n"), true)
 	}
 	has(t, ctl(t, r, 2, "uninstall", "github", r.Dir), "a job is running")
-	equal(t, "HOME", j.Must("ls ~"), "litter")
+	lab.Equal(t, "HOME", j.Must("ls ~"), "litter")
 	end(t, j)
 	wantClean(t, r)
 }
@@ -117,7 +117,7 @@ func TestHookFromTheServicesEnvironmentIsKept(t *testing.T) {
 	listen(t, r, "ACTIONS_RUNNER_HOOK_JOB_STARTED="+r.Home+"/unit.sh")
 	j := r.StartJob(lab.JobOptions{})
 	end(t, j)
-	equal(t, "runs of the hook", strings.Count(j.Log(), "from the unit"), 1)
+	lab.Equal(t, "runs of the hook", strings.Count(j.Log(), "from the unit"), 1)
 }
 
 func TestUninstallKeepsTheHooksThatAListenerStillCalls(t *testing.T) {
@@ -126,8 +126,8 @@ func TestUninstallKeepsTheHooksThatAListenerStillCalls(t *testing.T) {
 	listener := listen(t, r)
 	hook := r.Command("bash", "-e", r.Dir+"/.stepshim/job-started.sh")
 	has(t, ctl(t, r, 0, "uninstall", "github", r.Dir), "Restart the runner", "again")
-	equal(t, "the hook", lab.Run(t, hook), lab.Result{})
+	lab.Equal(t, "the hook", lab.Run(t, hook), lab.Result{})
 	listener.Cancel()
 	has(t, ctl(t, r, 0, "uninstall", "github", r.Dir), "Uninstalled")
-	equal(t, "the hook's file", read(t, r.Dir+"/.stepshim/job-started.sh"), absent)
+	lab.Equal(t, "the hook's file", read(t, r.Dir+"/.stepshim/job-started.sh"), absent)
 }

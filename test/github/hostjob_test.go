@@ -18,7 +18,7 @@ type site struct {
 	image string // A lab workload. Steps have it as $IMAGE.
 }
 
-func newSite(t *testing.T, r *lab.Runner) *site {
+func newWorkload(t *testing.T, r *lab.Runner) *site {
 	r.AddCompose()
 	return &site{Runner: r, t: t, name: r.Engine.Name(), image: r.Engine.Workload()}
 }
@@ -34,11 +34,11 @@ func (s *site) install(flags ...string) *site {
 func besideControl(t *testing.T, name string, test func(*testing.T, *site)) {
 	t.Run(name+"/stepshim", func(t *testing.T) {
 		t.Parallel()
-		test(t, newSite(t, plain(t)).install())
+		test(t, newWorkload(t, plain(t)).install())
 	})
 	t.Run(name+"/control", func(t *testing.T) {
 		t.Parallel()
-		test(t, newSite(t, plain(t)))
+		test(t, newWorkload(t, plain(t)))
 	})
 }
 
@@ -172,7 +172,7 @@ func TestToolCacheInTheWorkFolder(t *testing.T) {
 		besideControl(t, name, func(t *testing.T, s *site) {
 			addEnv(t, s.Runner, "RUNNER_TOOL_CACHE="+s.Work+"/toolcache")
 			end(t, write(s))
-			equal(t, "the tool is the runner's", lab.Snapshot(t, s.Work)["toolcache/out/file"].UID == lab.UID, s.cured)
+			lab.Equal(t, "the tool is the runner's", lab.Snapshot(t, s.Work)["toolcache/out/file"].UID == lab.UID, s.cured)
 		})
 	}
 }
@@ -192,7 +192,7 @@ func TestRunnerAddsAFlagToItsDockerRun(t *testing.T) {
 
 func TestJobThatNeedsNoRootStartsNoContainer(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{}))).install()
+	s := newWorkload(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{}))).install()
 	created := func(work func(*lab.Job)) string {
 		now := func() string { return time.Now().Format(time.RFC3339Nano) }
 		since, j := now(), s.job()
@@ -201,13 +201,13 @@ func TestJobThatNeedsNoRootStartsNoContainer(t *testing.T) {
 		wantClean(t, s.Runner)
 		return s.Engine.Must("events", "--since", since, "--until", now(), "--filter", "type=container", "--filter", "event=create")
 	}
-	equal(t, "containers for the runner's own litter", created(func(j *lab.Job) { j.Must(litter + "docker ps") }), "")
+	lab.Equal(t, "containers for the runner's own litter", created(func(j *lab.Job) { j.Must(litter + "docker ps") }), "")
 	has(t, created(func(j *lab.Job) { sudo(t, j, "mkdir logs; touch logs/file") }), "container create")
 }
 
 func TestJobDeletesItsWorkspace(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	j := s.job()
 	j.Must(`cd "$RUNNER_TEMP"; ` + buildAsRoot)
 	j.Must(`rm -rf "$GITHUB_WORKSPACE"`)
@@ -220,7 +220,7 @@ func TestOperatorsHooksSeeACleanRunner(t *testing.T) {
 	for name, cured := range map[string]bool{"stepshim": true, "control": false} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t))
+			s := newWorkload(t, plain(t))
 			for _, event := range []string{"STARTED", "COMPLETED"} {
 				addHook(t, s.Runner, event, `echo "`+event+` finds $(find . ! -uid $UID -prune -print | wc -l)."`)
 			}
@@ -247,7 +247,7 @@ func TestOperatorsHooksSeeACleanRunner(t *testing.T) {
 // The runner splits a hook's path at a space, so the hook is reached through a link in the user's home.
 func TestHostJobOnARunnerWhosePathHasASpace(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t, "my runner"))
+	s := newWorkload(t, plain(t, "my runner"))
 	links := func() string {
 		return exits(t, s.Run("find", s.Home, "-path", "*/.local/state/stepshim/*", "-type", "l"), 0)
 	}
@@ -260,18 +260,18 @@ func TestHostJobOnARunnerWhosePathHasASpace(t *testing.T) {
 	}
 	has(t, links(), s.Home)
 	ctl(t, s.Runner, 0, "uninstall", "github", s.Dir)
-	equal(t, "links after the uninstall", links(), "")
+	lab.Equal(t, "links after the uninstall", links(), "")
 }
 
 func TestExcludeInAHostStepThatCallsDocker(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	options := s.options()
 	options.Env["STEPSHIM_EXCLUDE"] = "rootfs:cache"
 	j := s.StartJob(options)
 	j.Must(`mkdir sub; cd sub; ` + dockerRun + `-v "$GITHUB_WORKSPACE:/src" -w /src "$IMAGE" mkdir -p rootfs/etc cache out`)
 	end(t, j)
-	equal(t, "left as root's", foreign(t, j.Workspace), "cache rootfs rootfs/etc")
+	lab.Equal(t, "left as root's", foreign(t, j.Workspace), "cache rootfs rootfs/etc")
 }
 
 func TestKeepFile(t *testing.T) {
@@ -290,12 +290,12 @@ func TestKeepFile(t *testing.T) {
 			}
 			must(t, j.End())
 			const kept = "deep/cache rootfs rootfs/etc"
-			equal(t, "left as root's", foreign(t, j.Workspace), kept)
+			lab.Equal(t, "left as root's", foreign(t, j.Workspace), kept)
 
 			must(t, r.StartJob(lab.JobOptions{}).End())
 			ctl(t, r, 0, "doctor", r.Dir)
 			ctl(t, r, 0, "repair", r.Dir)
-			equal(t, "after another job and a repair", foreign(t, j.Workspace), kept)
+			lab.Equal(t, "after another job and a repair", foreign(t, j.Workspace), kept)
 
 			j = r.StartJob(lab.JobOptions{})
 			j.Must("rm .stepshim-keep")
@@ -323,9 +323,9 @@ func TestFirstJobCleansUpWhenNothingProvesThatTheLastDid(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t))
+			s := newWorkload(t, plain(t))
 			past(s)
-			equal(t, "control: what is root's", foreign(t, s.Work), "app/app/out app/app/out/file")
+			lab.Equal(t, "control: what is root's", foreign(t, s.Work), "app/app/out app/app/out/file")
 			j := s.install().job()
 			j.Must(cleanCheckout)
 			end(t, j)
@@ -344,7 +344,7 @@ func foreign(t *testing.T, top string) string {
 
 func TestHooksCureWhatTheRuntimeAloneCannot(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
+	s := newWorkload(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
 	s.Engine.InstallRuntime(s.Work)
 	killedJob := func() *lab.Job {
 		j := s.StartJob(lab.JobOptions{Image: s.image})
@@ -354,18 +354,18 @@ func TestHooksCureWhatTheRuntimeAloneCannot(t *testing.T) {
 		return j
 	}
 	j := killedJob()
-	equal(t, "control: the job container", s.Engine.State(j.Container), "running")
+	lab.Equal(t, "control: the job container", s.Engine.State(j.Container), "running")
 	s.wantNextCheckout()
 	has(t, ctl(t, s.Runner, 1, "doctor", s.Dir), "install github")
 
 	s.install()
-	equal(t, "the job container", s.Engine.State(killedJob().Container), lab.Gone)
+	lab.Equal(t, "the job container", s.Engine.State(killedJob().Container), lab.Gone)
 	s.wantNextCheckout()
 }
 
 func TestEphemeralRunner(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t))
+	s := newWorkload(t, plain(t))
 	s.MakeEphemeral()
 	build := func() {
 		j := s.job()
@@ -386,7 +386,7 @@ func TestEphemeralRunner(t *testing.T) {
 	j := s.StartJob(lab.JobOptions{Image: s.image})
 	j.Must("build .; build ~")
 	killWorker(t, s.Runner, j)
-	equal(t, "a killed job's container", s.Engine.State(j.Container), lab.Gone)
+	lab.Equal(t, "a killed job's container", s.Engine.State(j.Container), lab.Gone)
 	s.wantNextCheckout()
 
 	has(t, ctl(t, s.Runner, 0, "doctor", s.Dir), "No findings")

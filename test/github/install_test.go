@@ -55,12 +55,12 @@ func roundTrip(t *testing.T, r *lab.Runner) {
 	}
 	before := state()
 	has(t, run("install", "--verbose"), "  + ", "Restart the runner")
-	equal(t, "the runner's docker", r.Command("docker").Path, r.Dir+"/.stepshim/bin/docker")
+	lab.Equal(t, "the runner's docker", r.Command("docker").Path, r.Dir+"/.stepshim/bin/docker")
 	once := lab.Snapshot(t, r.Dir+"/.stepshim")
 	has(t, run("install"), "Up to date")
 	unchanged(t, once, r.Dir+"/.stepshim")
 	run("uninstall")
-	equal(t, "the runner's files", state(), before)
+	lab.Equal(t, "the runner's files", state(), before)
 	has(t, run("uninstall"), "not installed")
 }
 
@@ -81,9 +81,9 @@ func TestOperatorsEditsSurvive(t *testing.T) {
 	must(t, os.WriteFile(r.Dir+"/.env", []byte(read(t, r.Home+"/env")), 0))
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "not first on the PATH")
 	ctl(t, install(t, r), 0, "uninstall", "github", r.Dir)
-	equal(t, ".path", read(t, r.Dir+"/.path"), "/first:"+path)
-	equal(t, ".env", read(t, r.Dir+"/.env"), env+"PATH=/first:"+path+"ADDED=1\n")
-	equal(t, "the mode of .env", lab.Snapshot(t, r.Dir)[".env"].Mode&0o777, 0o600)
+	lab.Equal(t, ".path", read(t, r.Dir+"/.path"), "/first:"+path)
+	lab.Equal(t, ".env", read(t, r.Dir+"/.env"), env+"PATH=/first:"+path+"ADDED=1\n")
+	lab.Equal(t, "the mode of .env", lab.Snapshot(t, r.Dir)[".env"].Mode&0o777, 0o600)
 }
 
 func TestInstallChangesNothingWhenItShouldNot(t *testing.T) {
@@ -112,9 +112,9 @@ func TestConfigFormats(t *testing.T) {
 	write(t, r.Dir+"/.env", "A=b\r\nPATH="+r.Dir+"/.stepshim/bin:/usr/bin\r\n")
 	write(t, config, `{"format": 1, "docker": "`+r.Home+`/docker", "host": "`+r.Engine.Host+`", "cache": "`+cache+`",
 "env": {"missing": false, "added_newline": "\r\n", "added_path": "/usr/bin"}}`)
-	equal(t, "docker", r.Run("sh", "-c", "docker").Stdout, "the configured client\n")
+	lab.Equal(t, "docker", r.Run("sh", "-c", "docker").Stdout, "the configured client\n")
 	ctl(t, r, 0, "uninstall", "github", r.Dir)
-	equal(t, ".env", read(t, r.Dir+"/.env"), "A=b")
+	lab.Equal(t, ".env", read(t, r.Dir+"/.env"), "A=b")
 
 	write(t, config, `{"format": 2}`)
 	has(t, ctl(t, r, 2, "install", "github", r.Dir), "newer stepshimctl")

@@ -43,13 +43,13 @@ func TestInterruptedRepairLeavesNoContainer(t *testing.T) {
 	r := lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{}))
 	tap := newTap(t, r)
 	tap.interruptRepair(t, r, syscall.SIGINT)
-	equal(t, "containers after SIGINT", lastingContainers(t, r.Engine), 0)
+	lab.Equal(t, "containers after SIGINT", lastingContainers(t, r.Engine), 0)
 
 	for range 3 {
 		tap.interruptRepair(t, r, syscall.SIGKILL)
 	}
-	equal(t, "control: SIGKILL leaves a container", lastingContainers(t, r.Engine) > 0, true)
+	lab.Equal(t, "control: SIGKILL leaves a container", lastingContainers(t, r.Engine) > 0, true)
 	ctl(t, r, 0, "repair", r.Dir)
-	equal(t, "containers after the next repair", lastingContainers(t, r.Engine), 0)
+	lab.Equal(t, "containers after the next repair", lastingContainers(t, r.Engine), 0)
 	wantClean(t, r)
 }

@@ -43,7 +43,7 @@ func TestWatcherThatRetriesDuringTheNextJobEndsOnlyItsOwn(t *testing.T) {
 	awaitExit(t, late)
 
 	const notes = `cd "$RUNNER_TEMP"; echo $(cat ~/note step action 2>&1)`
-	equal(t, "the next job's files", j.Start(action(busybox(r), notes)).Must(), "home step action")
+	lab.Equal(t, "the next job's files", j.Start(action(busybox(r), notes)).Must(), "home step action")
 	must(t, j.End())
 	wantClean(t, r)
 }

@@ -27,7 +27,7 @@ func TestOnlyACancelledJobsOwnLocksAreRemoved(t *testing.T) {
 		end(t, j)
 
 		j = r.StartJob(lab.JobOptions{})
-		equal(t, name+": the update passes", j.Run(git+"git submodule update --force").Status == 0, name != "control")
+		lab.Equal(t, name+": the update passes", j.Run(git+"git submodule update --force").Status == 0, name != "control")
 		j.Must("ls Cargo.lock .git/refs/older.lock")
 		end(t, j)
 	}
@@ -57,7 +57,7 @@ func TestDoctorSaysWhatUsesTheDiskAndItsCuresFreeIt(t *testing.T) {
 	}
 	after, _ := usage()
 	for _, kind := range []string{"containers", "images", "volumes", "_work/app", "_work/_tool"} {
-		equal(t, fmt.Sprint(kind, " went from ", before[kind], " to ", after[kind]), before[kind]-after[kind] > 1<<20, true)
+		lab.Equal(t, fmt.Sprint(kind, " went from ", before[kind], " to ", after[kind]), before[kind]-after[kind] > 1<<20, true)
 	}
 	has(t, ctl(t, r, 2, "doctor", "--min-free", "150%", r.Dir), "from 0% to 100%")
 }
@@ -81,11 +81,11 @@ func TestVersionsAreShown(t *testing.T) {
 
 	said := ctl(t, b, 0, "install", "github", b.Dir)
 	has(t, said, "Installed stepshim "+version)
-	equal(t, "lines in\n"+said, strings.Count(said, "\n"), 2)
+	lab.Equal(t, "lines in\n"+said, strings.Count(said, "\n"), 2)
 	hostJob(t, b, "true")
 	hostJob(t, a, "true")
 	for i, job := range logged(t, a, 2, b.Dir) {
-		equal(t, "a job's runner and version", job.Runner+" "+job.Version, []string{b.Dir, a.Dir}[i]+" "+version)
+		lab.Equal(t, "a job's runner and version", job.Runner+" "+job.Version, []string{b.Dir, a.Dir}[i]+" "+version)
 	}
 	has(t, ctl(t, a, 2, "log", a.Dir, a.Home, b.Dir), "RUNNER", a.Dir, b.Dir, version, "not a runner's directory")
 }
@@ -98,7 +98,7 @@ func TestDoctorChecksTheOperatorsSettings(t *testing.T) {
 	write(t, r.Home+"/STARTED.sh", absent)
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "your own hook would fail every job", "STARTED.sh")
 	j, err := r.TryJob(lab.JobOptions{})
-	equal(t, "the job fails", err != nil, true)
+	lab.Equal(t, "the job fails", err != nil, true)
 	must(t, j.End())
 
 	r = installed(t)

@@ -59,15 +59,15 @@ func TestLogSaysHowEachJobEnded(t *testing.T) {
 		"acme/killed, build, killed, watcher", "acme/stopped, build, killed, next job", "acme/last, build, killed, operator",
 	}
 	jobs, table := logged(t, r, len(want)), strings.Split(ctl(t, r, 0, "log", r.Dir), "\n")
-	equal(t, "the run", jobs[0].Run, run)
+	lab.Equal(t, "the run", jobs[0].Run, run)
 	has(t, table[0], "REPOSITORY", "ENDING", "FINISHED BY")
 	for i, job := range jobs {
-		equal(t, "a job", job.Summary(), "github, "+want[i])
+		lab.Equal(t, "a job", job.Summary(), "github, "+want[i])
 		if from, to := starts[i][0], starts[i][1]; job.Began.Before(from) || job.Began.After(to) {
 			t.Errorf("%s began at %v, want a time from %v to %v", job.Repository, job.Began, from, to)
 		}
 		has(t, table[i+1], strings.Split(want[i], ", ")...)
-		equal(t, "the column of the ending", strings.LastIndex(table[i+1], " "+job.Ending+" ")+1, strings.Index(table[0], "ENDING"))
+		lab.Equal(t, "the column of the ending", strings.LastIndex(table[i+1], " "+job.Ending+" ")+1, strings.Index(table[0], "ENDING"))
 	}
 	logged(t, r, 0, "--trouble")
 }
@@ -86,14 +86,14 @@ func TestLogSaysWhatWasDoneAndHoldsNoSecret(t *testing.T) {
 	killWorker(t, r, j)
 
 	job := logged(t, r, 1)[0]
-	equal(t, "it counts the files", job.HandedBack >= 3, true)
-	equal(t, "it took time", job.Seconds > 0, true)
-	equal(t, "stopped", strings.Join(job.Stopped, " "), attached)
-	equal(t, "removed: the job container and the action", len(job.Removed), 2)
-	equal(t, "left running", strings.Join(job.LeftRunning, " "), left)
+	lab.Equal(t, "it counts the files", job.HandedBack >= 3, true)
+	lab.Equal(t, "it took time", job.Seconds > 0, true)
+	lab.Equal(t, "stopped", strings.Join(job.Stopped, " "), attached)
+	lab.Equal(t, "removed: the job container and the action", len(job.Removed), 2)
+	lab.Equal(t, "left running", strings.Join(job.LeftRunning, " "), left)
 	has(t, ctl(t, r, 0, "log", r.Dir), "stopped: "+attached, "removed: ", "left running: "+left)
 	lacks(t, read(t, r.Dir+"/.stepshim/jobs.jsonl")+read(t, r.Dir+"/.stepshim/log"), secret, "sleep 1d", "touch a")
-	equal(t, "the log's mode", lab.Snapshot(t, r.Dir+"/.stepshim")["jobs.jsonl"].Mode&0o777, 0o600)
+	lab.Equal(t, "the log's mode", lab.Snapshot(t, r.Dir+"/.stepshim")["jobs.jsonl"].Mode&0o777, 0o600)
 }
 
 func TestLogStaysWithinItsBound(t *testing.T) {
@@ -105,7 +105,7 @@ func TestLogStaysWithinItsBound(t *testing.T) {
 	hostJob(t, r, "true")
 	hostJob(t, r, "true")
 	logged(t, r, 2)
-	equal(t, "the oldest lines have gone", len(read(t, log)+read(t, log+".old")) < len(full)+4096, true)
+	lab.Equal(t, "the oldest lines have gone", len(read(t, log)+read(t, log+".old")) < len(full)+4096, true)
 }
 
 func TestJobThatFillsTheDiskIsLogged(t *testing.T) {
@@ -144,8 +144,8 @@ func TestImmutableFileIsTroubleWithACureThatWorks(t *testing.T) {
 	makeImmutable(t, r, r.Temp+"/_github_home/merger-plan")
 	must(t, j.End())
 	job := logged(t, r, 1, "--trouble")[0]
-	equal(t, "the job with trouble", job.Repository, "acme/secretive")
-	equal(t, "troubles, each with its cure", len(job.Trouble), 1)
+	lab.Equal(t, "the job with trouble", job.Repository, "acme/secretive")
+	lab.Equal(t, "troubles, each with its cure", len(job.Trouble), 1)
 	named := strings.Split(job.Trouble[0], `"`)[1]
 	has(t, ctl(t, r, 0, "log", "--trouble", r.Dir), "TROUBLE: ", "merger-plan", "sudo chattr -R -ia")
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "had trouble", "log --trouble")

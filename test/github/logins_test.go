@@ -67,7 +67,7 @@ func TestJobsLoginDoesNotReachTheNext(t *testing.T) {
 
 				j := s.job()
 				j.Must(pull(operators))
-				equal(t, "the last job's login works", j.Run(pull(jobs)).Status == 0, flag == "--fresh-home=false")
+				lab.Equal(t, "the last job's login works", j.Run(pull(jobs)).Status == 0, flag == "--fresh-home=false")
 				end(t, j)
 			})
 		}
@@ -85,7 +85,7 @@ func TestRunnersOwnLoginOutlastsAJobsLogout(t *testing.T) {
 			j := s.install(flag).job()
 			j.Must("docker logout " + registry)
 			result := j.Do(action(registry+"/"+busybox(s.Runner), "true"))
-			equal(t, "the runner can pull an action", result.Status == 0, flag == "--fresh-home=true")
+			lab.Equal(t, "the runner can pull an action", result.Status == 0, flag == "--fresh-home=true")
 			end(t, j)
 		})
 	}

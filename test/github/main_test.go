@@ -141,13 +141,6 @@ func killService(t *testing.T, r *lab.Runner, j *lab.Job) {
 
 var must = lab.Check
 
-func equal[V comparable](t *testing.T, what string, got, want V) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
 func has(t *testing.T, text string, parts ...string) {
 	t.Helper()
 	for _, part := range parts {

@@ -13,7 +13,7 @@ func TestHealthyReportIsShort(t *testing.T) {
 	t.Parallel()
 	r := installed(t)
 	short := ctl(t, r, 0, "doctor", r.Dir)
-	equal(t, "it has at most ten lines", strings.Count(short, "\n") <= 10, true)
+	lab.Equal(t, "it has at most ten lines", strings.Count(short, "\n") <= 10, true)
 	lacks(t, short, "command lines")
 	has(t, ctl(t, r, 0, "doctor", "--neighbours", r.Dir), "command lines")
 	asJSON := ctl(t, r, 0, "doctor", "--json", r.Dir)
@@ -26,14 +26,14 @@ func TestDoctorFailsUntilTheRunnerIsRestarted(t *testing.T) {
 	r := plain(t)
 	listener := listen(t, r)
 	for range 2 {
-		equal(t, "restart_needed", rollOut(t, r, 0, "install", "github", r.Dir).Results[0].Restart, true)
+		lab.Equal(t, "restart_needed", rollOut(t, r, 0, "install", "github", r.Dir).Results[0].Restart, true)
 	}
 	has(t, ctl(t, r, 1, "doctor", r.Dir), "not been restarted")
 	listener.Cancel()
 	write(t, r.Dir+"/bin/Runner.Listener", absent)
 	listen(t, r)
 	ctl(t, r, 0, "doctor", r.Dir)
-	equal(t, "restart_needed afterwards", rollOut(t, r, 0, "install", "github", r.Dir).Results[0].Restart, false)
+	lab.Equal(t, "restart_needed afterwards", rollOut(t, r, 0, "install", "github", r.Dir).Results[0].Restart, false)
 }
 
 func TestDoctorFindsAFullDisk(t *testing.T) {
@@ -44,7 +44,7 @@ func TestDoctorFindsAFullDisk(t *testing.T) {
 	ctl(t, r, 0, "doctor", r.Dir)
 	for _, limits := range []string{"size=4k", "size=1g,nr_inodes=10"} {
 		must(t, unix.Mount("", r.Work, "", unix.MS_REMOUNT, limits))
-		equal(t, "findings with "+limits, len(examine(t, r).findings("disk")), 1)
+		lab.Equal(t, "findings with "+limits, len(examine(t, r).findings("disk")), 1)
 	}
 }
 

@@ -70,20 +70,20 @@ func TestWhatAMountKeeps(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, plain(t)).install()
+			s := newWorkload(t, plain(t)).install()
 			workspace := s.deployData(c.script, c.finish)
 			s.wantState(s.name, "running")
-			equal(t, "what is kept", foreign(t, workspace), c.kept)
+			lab.Equal(t, "what is kept", foreign(t, workspace), c.kept)
 
 			story{finish: fails}.run(s)
-			equal(t, "after a job that failed", foreign(t, workspace), c.kept)
+			lab.Equal(t, "after a job that failed", foreign(t, workspace), c.kept)
 		})
 	}
 }
 
 func TestMountsOfTheRunnersOwnDirectoriesKeepNothing(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	options := s.options()
 	options.NoWipe = true
 	j, mounts := s.StartJob(options), ""
@@ -94,23 +94,23 @@ func TestMountsOfTheRunnersOwnDirectoriesKeepNothing(t *testing.T) {
 	}
 	j.Must(sleeper(mounts))
 	must(t, j.End())
-	equal(t, "what is kept", foreign(t, s.Work), "")
+	lab.Equal(t, "what is kept", foreign(t, s.Work), "")
 
 	j = s.StartJob(options)
-	equal(t, "what the next job finds", j.Must(`find "$RUNNER_TEMP" -name data`), "")
+	lab.Equal(t, "what the next job finds", j.Must(`find "$RUNNER_TEMP" -name data`), "")
 	must(t, j.End())
 	s.wantState(s.name, "running")
 }
 
 func TestServiceCanStillReadItsReadOnlyMounts(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	j := s.job()
 	sudo(t, j, `mkdir dist tls; echo page >dist/index.html; echo key >key; echo cert >tls/cert; chown -R 999 key tls; chmod go= key tls`)
 	j.Must(sleeper(`--user 999 -v "$PWD/dist:/dist:ro" -v "$PWD/key:/key:ro" -v "$PWD/tls:/tls:ro"`))
 	must(t, j.End())
-	equal(t, "what the service reads", s.Engine.Must("exec", s.name, "cat", "/dist/index.html", "/key", "/tls/cert"), "page\nkey\ncert")
-	equal(t, "what is kept of root's public files", foreign(t, j.Workspace+"/dist"), "")
+	lab.Equal(t, "what the service reads", s.Engine.Must("exec", s.name, "cat", "/dist/index.html", "/key", "/tls/cert"), "page\nkey\ncert")
+	lab.Equal(t, "what is kept of root's public files", foreign(t, j.Workspace+"/dist"), "")
 }
 
 func TestMountedDirectoriesAreNotDeleted(t *testing.T) {
@@ -127,9 +127,9 @@ func TestMountedDirectoriesAreNotDeleted(t *testing.T) {
 	}
 	inJob(`cd "$RUNNER_TEMP"; mkdir -p site ~/conf ~/app/data; touch site/a.conf b.conf ~/conf/rc ~/app/data/rows ~/app/token ~/token
 ` + sleeper(`-v ~/conf:/conf:ro -v ~/app/data:/data -v "$PWD/site:/site:ro"`))
-	equal(t, "while the container runs", inJob(list), "./app/data/rows ./conf/rc ./site/a.conf")
+	lab.Equal(t, "while the container runs", inJob(list), "./app/data/rows ./conf/rc ./site/a.conf")
 	s.Engine.Must("rm", "--force", s.name)
-	equal(t, "once it has gone", inJob(list), "")
+	lab.Equal(t, "once it has gone", inJob(list), "")
 }
 
 func TestCheckoutsPassAfterAJobFailedBeforeComposeDown(t *testing.T) {
@@ -139,7 +139,7 @@ func TestCheckoutsPassAfterAJobFailedBeforeComposeDown(t *testing.T) {
 		story{first: project + "docker compose up -d" + untilReady, finish: fails}.run(s)
 		checkOut := func(when string) {
 			j := s.job()
-			equal(t, "the checkout passes "+when, j.Run(cleanCheckout).Status == 0, s.cured)
+			lab.Equal(t, "the checkout passes "+when, j.Run(cleanCheckout).Status == 0, s.cured)
 			must(t, j.End())
 		}
 		checkOut("while it runs")
@@ -153,12 +153,12 @@ func TestCheckoutsPassAfterAJobFailedBeforeComposeDown(t *testing.T) {
 
 func TestThirdUserCanWriteBesideAFailedJobsContainer(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	workspace := s.deployData(sleeper(`-v "$PWD:/data"`), fails)
 	j := s.StartJob(lab.JobOptions{Image: s.Engine.Image(lab.Busybox), Options: "--user 1234"})
 	j.Must("mkdir out")
 	must(t, j.End())
-	equal(t, "the owner afterwards", ownersIn(t, workspace, "out"), "1001")
+	lab.Equal(t, "the owner afterwards", ownersIn(t, workspace, "out"), "1001")
 }
 
 // wantKept runs a job, and wants it and doctor to name the container whose data is in the way.
@@ -167,24 +167,24 @@ func (s *site) wantKept(when, workspace, kept string) {
 	j := s.job()
 	has(s.t, j.Log(), s.name)
 	fails(s, j, "")
-	equal(s.t, "what is kept "+when, foreign(s.t, workspace), kept)
+	lab.Equal(s.t, "what is kept "+when, foreign(s.t, workspace), kept)
 	has(s.t, ctl(s.t, s.Runner, 1, "doctor", s.Dir), s.name)
 }
 
 func TestDeploymentsDataOutlastsIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	workspace := s.deployData(sleeper(`-v "$PWD/data:/data"`), succeeds)
 	s.wantKept("while it runs", workspace, allData)
 
 	s.Engine.Must("kill", s.name)
 	s.wantKept("while it is stopped", workspace, allData)
-	equal(t, "what the log calls running", strings.Join(s.lastLogged().LeftRunning, " "), "")
+	lab.Equal(t, "what the log calls running", strings.Join(s.lastLogged().LeftRunning, " "), "")
 	s.Run(lab.Ctl(t), "repair", s.Dir)
-	equal(t, "after a repair while it is stopped", foreign(t, workspace), allData)
+	lab.Equal(t, "after a repair while it is stopped", foreign(t, workspace), allData)
 
 	story{first: `docker rm "$NAME"`, finish: fails}.run(s)
-	equal(t, "after the job that took it down", foreign(t, workspace), usersData)
+	lab.Equal(t, "after the job that took it down", foreign(t, workspace), usersData)
 	s.wantKept("after it has gone", workspace, usersData)
 
 	ctl(t, s.Runner, 0, "repair", s.Dir)
@@ -198,20 +198,20 @@ func TestDeploymentsDataOutlastsIt(t *testing.T) {
 
 func TestDataOfAFailedJobsContainerGoesBackWithIt(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	workspace := s.deployData(sleeper(`-v "$PWD/data:/data"`), fails)
 	story{finish: succeeds}.run(s)
-	equal(t, "what is kept while it runs", foreign(t, workspace), allData)
+	lab.Equal(t, "what is kept while it runs", foreign(t, workspace), allData)
 	s.Engine.Must("rm", "--force", s.name)
 	s.inJob(cleanCheckout)
 }
 
 func TestDoctorAcceptsADeploymentsDataThatTheUserAskedToKeep(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, plain(t)).install()
+	s := newWorkload(t, plain(t)).install()
 	workspace := s.deployData("echo data >.stepshim-keep; "+sleeper(`-v "$PWD/data:/data"`), succeeds)
 	ctl(t, s.Runner, 0, "doctor", s.Dir)
 	s.Engine.Must("rm", "--force", s.name)
 	story{finish: succeeds}.run(s)
-	equal(t, "what is kept", foreign(t, workspace), allData)
+	lab.Equal(t, "what is kept", foreign(t, workspace), allData)
 }

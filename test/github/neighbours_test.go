@@ -37,9 +37,9 @@ func TestWorkerAtTheSamePathInAContainerIsNotOurs(t *testing.T) {
 	j.Must("touch ~/note")
 	r.Engine.Must("rm", "--force", other)
 	quiet(t, j, action(busybox(r), "test -e ~/note"))
-	equal(t, "HOME", j.Must("ls ~"), "note")
+	lab.Equal(t, "HOME", j.Must("ls ~"), "note")
 	end(t, j)
-	equal(t, "the job", logged(t, r, 1)[0].Ending, "succeeded")
+	lab.Equal(t, "the job", logged(t, r, 1)[0].Ending, "succeeded")
 	wantClean(t, r)
 }
 

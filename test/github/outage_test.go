@@ -21,7 +21,7 @@ func TestWatcherEndsAJobOnceTheEngineIsBack(t *testing.T) {
 	}
 	r.Engine.Restart()
 	awaitExit(t, pidfd)
-	equal(t, "the next job finds", nextJobFinds(t, r), "")
+	lab.Equal(t, "the next job finds", nextJobFinds(t, r), "")
 	wantClean(t, r)
 }
 
@@ -30,7 +30,7 @@ const longestHold = 30 * time.Second
 
 // onOwnEngine returns a site whose engine a test may stop.
 func onOwnEngine(t *testing.T) *site {
-	return newSite(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
+	return newWorkload(t, lab.NewRunner(t, lab.NewEngine(t, lab.EngineOptions{})))
 }
 
 func TestDataIsKeptWhileTheEngineIsDown(t *testing.T) {
@@ -45,11 +45,11 @@ func TestDataIsKeptWhileTheEngineIsDown(t *testing.T) {
 	s.Engine.Kill()
 	must(t, j.End())
 	j = s.job() // By now the last job's clean-up has done all that it can.
-	equal(t, "the data in HOME while the engine is down", read(t, home+"/data/table"), "rows\n")
+	lab.Equal(t, "the data in HOME while the engine is down", read(t, home+"/data/table"), "rows\n")
 	s.Engine.Restart()
 	must(t, j.End())
-	equal(t, "the data in HOME afterwards", read(t, home+"/data/table"), "rows\n")
-	equal(t, "what is kept in the workspace", foreign(t, j.Workspace), "pgdata")
+	lab.Equal(t, "the data in HOME afterwards", read(t, home+"/data/table"), "rows\n")
+	lab.Equal(t, "what is kept in the workspace", foreign(t, j.Workspace), "pgdata")
 }
 
 func TestEngineThatHangsHoldsAJobUpOnlyBriefly(t *testing.T) {

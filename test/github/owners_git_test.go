@@ -37,7 +37,7 @@ func TestLaterJobsRebuildOnlyWhatChanged(t *testing.T) {
 				{"a b c", lab.ChangeOnlyContent("a")}, {"a", lab.ChangeOnlyContent("b")}, {"b", ""},
 			} {
 				j := r.StartJob(withGitAs(r, c.users[i]))
-				equal(t, fmt.Sprint("built by job ", i+1), j.Must(lab.IncrementalBuild+job.then), job.builds)
+				lab.Equal(t, fmt.Sprint("built by job ", i+1), j.Must(lab.IncrementalBuild+job.then), job.builds)
 				end(t, j)
 			}
 		})
@@ -52,8 +52,8 @@ func TestGitDoesNotNoticeADockerAction(t *testing.T) {
 		j.Must(lab.IncrementalBuild)
 		sources := lab.Snapshot(t, j.Workspace)
 		quiet(t, j, action(withUser(s.Runner, lab.Busybox), "cat src/*"))
-		equal(t, "a source", lab.Snapshot(t, j.Workspace)["src/a"], sources["src/a"])
-		equal(t, "built again", j.Must(unchangedForGit+lab.IncrementalBuild), "")
+		lab.Equal(t, "a source", lab.Snapshot(t, j.Workspace)["src/a"], sources["src/a"])
+		lab.Equal(t, "built again", j.Must(unchangedForGit+lab.IncrementalBuild), "")
 		end(t, j)
 	})
 	t.Run("root's that checks out", func(t *testing.T) {
@@ -61,7 +61,7 @@ func TestGitDoesNotNoticeADockerAction(t *testing.T) {
 		r := installed(t)
 		j := r.StartJob(lab.JobOptions{})
 		quiet(t, j, action(r.Engine.Image(lab.Debian), lab.IncrementalBuild))
-		equal(t, "built again", j.Must(unchangedForGit+lab.IncrementalBuild), "")
+		lab.Equal(t, "built again", j.Must(unchangedForGit+lab.IncrementalBuild), "")
 		end(t, j)
 	})
 }
@@ -149,5 +149,5 @@ func TestHostsPathStaysOutOfContainerHooks(t *testing.T) {
 	want := throughContainerHooks(t, r, busybox(r), "echo $PATH")
 	path := lab.Dir(t, lab.UID) + ":" + strings.TrimSpace(read(t, r.Dir+"/.path"))
 	listen(t, install(t, r), "PATH="+path)
-	equal(t, "the step's PATH", throughContainerHooks(t, r, busybox(r), "echo $PATH"), want)
+	lab.Equal(t, "the step's PATH", throughContainerHooks(t, r, busybox(r), "echo $PATH"), want)
 }

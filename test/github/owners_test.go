@@ -52,8 +52,8 @@ func TestActionHandsBackOnlyWhatChangedWhileItRan(t *testing.T) {
 			j := r.StartJob(lab.JobOptions{})
 			sudo(t, j, "install -m 4755 /bin/true sandbox; install -d -o 999 -m 700 data; install -o 999 /dev/null data/rows")
 			quiet(t, j, action(r.Engine.Derive(busybox(r), fmt.Sprint("USER ", uid)), "mkdir report; touch report/file"))
-			equal(t, "in mid-job", j.Must("echo $(stat -c %u:%a sandbox data report report/file)"), "0:4755 999:700 1001:755 1001:644")
-			equal(t, "the file in the other user's directory", ownersIn(t, j.Workspace, "data/rows"), "999")
+			lab.Equal(t, "in mid-job", j.Must("echo $(stat -c %u:%a sandbox data report report/file)"), "0:4755 999:700 1001:755 1001:644")
+			lab.Equal(t, "the file in the other user's directory", ownersIn(t, j.Workspace, "data/rows"), "999")
 			end(t, j)
 			wantClean(t, r)
 		})
@@ -128,7 +128,7 @@ func TestOnlyTheUIDChangesForAThirdUsersJob(t *testing.T) {
 	workspace, names := furnish(t, r)
 	before := allButUID(workspace, names)
 	j := r.StartJob(lab.JobOptions{Image: withUser(r, lab.Busybox)})
-	equal(t, "as the job sees them", j.Must("echo $(stat -c %u:%g:%a key served)"), "1234:1001:600 1234:33:644")
+	lab.Equal(t, "as the job sees them", j.Must("echo $(stat -c %u:%g:%a key served)"), "1234:1001:600 1234:33:644")
 	wantSameButUID(t, "in mid-job", allButUID(workspace, names), before)
 
 	j.Must("chmod 777 script; chmod 700 served; touch new new-for-video; chgrp video new-for-video")
@@ -193,7 +193,7 @@ func TestKilledJobOfAThirdUserLeavesModesGroupsAndACLs(t *testing.T) {
 			if err == nil {
 				j.Run("true")
 			}
-			equal(t, "killed", killed(), true)
+			lab.Equal(t, "killed", killed(), true)
 			killService(t, r, j)
 		},
 		"in a step": func(t *testing.T, r *lab.Runner, _ string) {
@@ -207,7 +207,7 @@ func TestKilledJobOfAThirdUserLeavesModesGroupsAndACLs(t *testing.T) {
 			j.Must("true")
 			killed := killOnceOwnedBy(r, workspace+"/bulk", lab.UID)
 			must(t, j.End())
-			equal(t, "killed", killed(), true)
+			lab.Equal(t, "killed", killed(), true)
 		},
 	} {
 		t.Run(instant, func(t *testing.T) {
@@ -236,8 +236,8 @@ func TestWorkspaceComesBackFromAThirdUserBesideAContainer(t *testing.T) {
 	j.Must("touch key")
 	server := r.Engine.Container("--network=none", "-v", workspace+":/src", busybox(r), "sleep", "1d")
 	must(t, j.End())
-	equal(t, "the container", r.Engine.State(server), "running")
-	equal(t, "owners", ownersIn(t, workspace, ".", "key", "private"), "1001 1001 1001")
+	lab.Equal(t, "the container", r.Engine.State(server), "running")
+	lab.Equal(t, "owners", ownersIn(t, workspace, ".", "key", "private"), "1001 1001 1001")
 }
 
 func TestWorkspaceComesBackFromAThirdUserAfterAnOutage(t *testing.T) {
@@ -265,7 +265,7 @@ func TestWorkspaceComesBackFromAThirdUserAfterAnOutage(t *testing.T) {
 			if c.cure != nil {
 				t.Log(r.Run(lab.Ctl(t), append(c.cure, r.Dir)...))
 			}
-			equal(t, "owners", ownersIn(t, workspace, ".", "key", "private"), "1001 1001 1001")
+			lab.Equal(t, "owners", ownersIn(t, workspace, ".", "key", "private"), "1001 1001 1001")
 		})
 	}
 }
@@ -297,8 +297,8 @@ func TestSharedToolCacheKeepsWhatIsNotTheJobs(t *testing.T) {
 			j.Must(`mkdir "$RUNNER_TOOL_CACHE/jobs"; touch "$RUNNER_TOOL_CACHE/jobs/file"`)
 			plantFor(t, neighbour, tools+"/meanwhile")
 			end(t, j)
-			equal(t, "the owners of the job's tool", ownersIn(t, tools, ".", "jobs", "jobs/file"), "1001 1001 1001")
-			equal(t, "those of the others", ownersIn(t, tools, "neighbours", "neighbours/file", "meanwhile", "meanwhile/file", "operators", "operators/file"),
+			lab.Equal(t, "the owners of the job's tool", ownersIn(t, tools, ".", "jobs", "jobs/file"), "1001 1001 1001")
+			lab.Equal(t, "those of the others", ownersIn(t, tools, "neighbours", "neighbours/file", "meanwhile", "meanwhile/file", "operators", "operators/file"),
 				"1002 1002 1002 1002 0 0")
 			wantSameButUID(t, "afterwards", allButUID(tools, []string{".", "neighbours", "operators"}), before)
 		})

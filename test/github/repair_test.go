@@ -21,14 +21,14 @@ func TestRepairCuresAPoisonedRunner(t *testing.T) {
 	for _, finding := range examine(t, r).findings("files") {
 		count += finding.Count
 	}
-	equal(t, "doctor counts them all", count >= 200_000, true)
+	lab.Equal(t, "doctor counts them all", count >= 200_000, true)
 
 	has(t, ctl(t, r, 0, "repair", r.Dir), "handed back")
 	said := examine(t, r)
-	equal(t, "findings", len(said.findings("files"))+len(said.findings("bazel")), 0)
+	lab.Equal(t, "findings", len(said.findings("files"))+len(said.findings("bazel")), 0)
 	wantClean(t, r)
-	equal(t, "entries in the workspace", len(lab.List(t, workspace)), 150_000)
-	equal(t, "images", e.Must("images", "--format", "{{.Repository}}"), "stepshim-helper")
+	lab.Equal(t, "entries in the workspace", len(lab.List(t, workspace)), 150_000)
+	lab.Equal(t, "images", e.Must("images", "--format", "{{.Repository}}"), "stepshim-helper")
 	has(t, ctl(t, r, 0, "repair", r.Dir), "Nothing to repair")
 }
 
@@ -48,9 +48,9 @@ func TestRepairKeepsWorkspaceContent(t *testing.T) {
 	has(t, exits(t, lab.Run(t, withEngine(r, 0, lab.Ctl(t), "repair", r.Dir)), 0), r.Tool+installBase)
 	wantClean(t, r)
 	unchanged(t, before, outside)
-	equal(t, "the tool cache's install base", read(t, r.Tool+installBase), absent)
+	lab.Equal(t, "the tool cache's install base", read(t, r.Tool+installBase), absent)
 	for _, path := range []string{inWorkspace, r.Work + "/app/app/out/file", r.Work + "/lib/lib/locked/file"} {
-		equal(t, path, read(t, path), "content")
+		lab.Equal(t, path, read(t, path), "content")
 	}
 	has(t, examine(t, r).findings("bazel")[0].Cure, "delete that directory")
 }

@@ -30,10 +30,10 @@ func sightings(t *testing.T, r *lab.Runner, firstImage string, jobs int) (seen i
 func TestNoLaterJobSeesAPrompt(t *testing.T) {
 	t.Parallel()
 	image := lab.Default(t).Image(lab.Busybox)
-	equal(t, "jobs that see root's prompt", sightings(t, installed(t), image, 12), 0)
-	equal(t, "jobs that see the runner's prompt", sightings(t, installed(t), "", 1), 0)
-	equal(t, "with no hooks", sightings(t, withoutHooks(t), image, 1), 0)
-	equal(t, "in the control", sightings(t, plain(t), image, 2), 2)
+	lab.Equal(t, "jobs that see root's prompt", sightings(t, installed(t), image, 12), 0)
+	lab.Equal(t, "jobs that see the runner's prompt", sightings(t, installed(t), "", 1), 0)
+	lab.Equal(t, "with no hooks", sightings(t, withoutHooks(t), image, 1), 0)
+	lab.Equal(t, "in the control", sightings(t, plain(t), image, 2), 2)
 }
 
 func TestSweepKeepsTheCurrentJobsFiles(t *testing.T) {
@@ -48,6 +48,6 @@ func TestSweepKeepsTheCurrentJobsFiles(t *testing.T) {
 	has(t, j.Log(), "that an earlier job left")
 	j.Must(`echo step >"$RUNNER_TEMP/step"; test -s "$GITHUB_EVENT_PATH"`)
 	quiet(t, j, action(busybox(r), `echo action >"$RUNNER_TEMP/action"`))
-	equal(t, "the job sees", j.Must(`cd "$RUNNER_TEMP"; echo $A $(cat hook step action); `+readPrompt), "variable hook step action")
+	lab.Equal(t, "the job sees", j.Must(`cd "$RUNNER_TEMP"; echo $A $(cat hook step action); `+readPrompt), "variable hook step action")
 	end(t, j)
 }

@@ -20,8 +20,8 @@ console.log(process.umask().toString(8), home, (s.mode & 0o777).toString(8), s.u
 		t.Run(string(base), func(t *testing.T) {
 			r := installed(t)
 			j := r.StartJob(lab.JobOptions{Image: r.Engine.Image(base)})
-			equal(t, "run step", quiet(t, j, lab.Step{Run: "touch ~/run; " + describe}), "0022 /github/home 770 0 run")
-			equal(t, "Docker action", quiet(t, j, action(busybox(r), "touch ~/action; "+describe)), "0022 /github/home 770 0 action run")
+			lab.Equal(t, "run step", quiet(t, j, lab.Step{Run: "touch ~/run; " + describe}), "0022 /github/home 770 0 run")
+			lab.Equal(t, "Docker action", quiet(t, j, action(busybox(r), "touch ~/action; "+describe)), "0022 /github/home 770 0 action run")
 			has(t, quiet(t, j, lab.Step{Node: node}), "22 /github/home 770 0 ", "action node run")
 			end(t, j)
 			wantClean(t, r)
@@ -30,7 +30,7 @@ console.log(process.umask().toString(8), home, (s.mode & 0o777).toString(8), s.u
 	t.Run("control", func(t *testing.T) {
 		r := plain(t)
 		j := r.StartJob(inBusybox(r))
-		equal(t, "run step", j.Must(describe), "0000 /github/home 755 1001")
+		lab.Equal(t, "run step", j.Must(describe), "0000 /github/home 755 1001")
 		end(t, j)
 	})
 }
@@ -45,7 +45,7 @@ func TestImageWithNoShell(t *testing.T) {
 	has(t, exits(t, j.Run("true"), 127), "sh")
 	end(t, j)
 	wantClean(t, r)
-	equal(t, "the output", read(t, j.Workspace+"/file"), "content")
+	lab.Equal(t, "the output", read(t, j.Workspace+"/file"), "content")
 }
 
 func TestImageUserIsNotRoot(t *testing.T) {
@@ -53,8 +53,8 @@ func TestImageUserIsNotRoot(t *testing.T) {
 	r := installed(t)
 	j := r.StartJob(lab.JobOptions{Image: r.Engine.Derive(busybox(r), "USER 1234")})
 	got := j.Must("mkdir -p ~/dir/sub out/sub; chmod 0 ~/dir out; id -u; " + describe)
-	equal(t, "the step", got, "1234\n0022 /github/home 770 1234 dir")
-	equal(t, "root's action", quiet(t, j, action(busybox(r), "touch ~/action; "+describe)), "0022 /github/home 770 1234 action dir")
+	lab.Equal(t, "the step", got, "1234\n0022 /github/home 770 1234 dir")
+	lab.Equal(t, "root's action", quiet(t, j, action(busybox(r), "touch ~/action; "+describe)), "0022 /github/home 770 1234 action dir")
 	end(t, j)
 	wantClean(t, r)
 }
@@ -76,7 +76,7 @@ func TestNothingChangesOwnerBetweenSteps(t *testing.T) {
 	j := r.StartJob(inBusybox(r))
 	j.Must(`touch ~/f f "$RUNNER_TEMP/f"; chown 77 f`)
 	quiet(t, j, action(busybox(r), "touch g"))
-	equal(t, "owners", j.Must(`echo $(stat -c %u ~/f f "$RUNNER_TEMP/f" g)`), "0 77 0 0")
+	lab.Equal(t, "owners", j.Must(`echo $(stat -c %u ~/f f "$RUNNER_TEMP/f" g)`), "0 77 0 0")
 	end(t, j)
 	wantClean(t, r)
 }
@@ -91,7 +91,7 @@ done; echo reaped`
 	for want, r := range map[string]*lab.Runner{"reaped": installed(t), "zombie": plain(t)} {
 		j := r.StartJob(inBusybox(r))
 		j.Must("sleep 1000 >/dev/null 2>&1 & echo $! >pid")
-		equal(t, "the daemon", j.Must(stop), want)
+		lab.Equal(t, "the daemon", j.Must(stop), want)
 		end(t, j)
 	}
 }
@@ -103,7 +103,7 @@ func TestExcludeInContainerEnv(t *testing.T) {
 	j.Must("mkdir /__w/_tool/big /__w/_tool/small rootfs out")
 	end(t, j)
 	left := dirt(t, r)
-	equal(t, "entries left as root's", len(left), 2)
+	lab.Equal(t, "entries left as root's", len(left), 2)
 	has(t, strings.Join(left, "\n"), "_tool/big", "app/app/rootfs")
 }
 
@@ -112,14 +112,14 @@ func TestOtherCallsPassThrough(t *testing.T) {
 	r := installed(t)
 	image := r.Engine.Derive(busybox(r), `CMD ["sleep", "1000"]`)
 	j := r.StartJob(lab.JobOptions{Services: []lab.Service{{Name: "db", Image: image}}})
-	equal(t, "the service", r.Engine.Must("inspect", "--format", "{{.Path}} {{len .Mounts}}", j.Services[0]), "sleep 0")
-	equal(t, "the workflow's own calls", j.Must(`id=$(docker run -d -v "$RUNNER_TEMP/_github_home:/github/home" `+image+`)
+	lab.Equal(t, "the service", r.Engine.Must("inspect", "--format", "{{.Path}} {{len .Mounts}}", j.Services[0]), "sleep 0")
+	lab.Equal(t, "the workflow's own calls", j.Must(`id=$(docker run -d -v "$RUNNER_TEMP/_github_home:/github/home" `+image+`)
 docker exec -i --workdir / $id sh -c 'echo $(umask) $(cat /proc/1/comm)'; docker rm --force $id >/dev/null`), "0000 sleep")
 	for _, args := range [][]string{
 		{"version", "--format", "'{{.Server.APIVersion}}'"}, {"inspect", "--format", "{{.Config.Env}}", j.Services[0]},
 		{"port", j.Services[0]}, {"rm", "--no-such-flag"}, {"inspect", "no-such-container"},
 	} {
-		equal(t, strings.Join(args, " "), r.Run("docker", args...), r.Engine.Docker(args...))
+		lab.Equal(t, strings.Join(args, " "), r.Run("docker", args...), r.Engine.Docker(args...))
 	}
 	must(t, j.End())
 }
@@ -128,10 +128,10 @@ func TestParsedOutputIsUnchanged(t *testing.T) {
 	t.Parallel()
 	r := installed(t)
 	j := r.StartJob(inBusybox(r))
-	equal(t, "the ID that create prints", j.Container, r.Engine.Must("ps", "--quiet", "--no-trunc", "--filter", "label="+r.Label))
+	lab.Equal(t, "the ID that create prints", j.Container, r.Engine.Must("ps", "--quiet", "--no-trunc", "--filter", "label="+r.Label))
 	probe := []string{"exec", j.Container, "sh", "-c", "cat /etc/*release | grep ^ID"}
-	equal(t, "the probe for Alpine", r.Run("docker", probe...), r.Engine.Docker(probe...))
-	equal(t, "a step", j.Run("echo out; echo err >&2; exit 7"), lab.Result{Stdout: "out\n", Stderr: "err\n", Status: 7})
+	lab.Equal(t, "the probe for Alpine", r.Run("docker", probe...), r.Engine.Docker(probe...))
+	lab.Equal(t, "a step", j.Run("echo out; echo err >&2; exit 7"), lab.Result{Stdout: "out\n", Stderr: "err\n", Status: 7})
 	end(t, j)
 	lacks(t, j.Log(), "stepshim: ")
 }
@@ -147,7 +147,7 @@ func TestTwoRunnersOnOneHost(t *testing.T) {
 	end(t, a.StartJob(lab.JobOptions{}))
 	wantClean(t, a)
 	unchanged(t, before, b.Dir)
-	equal(t, "the other's HOME", jobB.Must("cat ~/litter/locked/file"), "secret")
+	lab.Equal(t, "the other's HOME", jobB.Must("cat ~/litter/locked/file"), "secret")
 	end(t, jobB)
 	wantClean(t, b)
 }
@@ -167,7 +167,7 @@ func TestUsernsRemap(t *testing.T) {
 		}
 		quiet(t, j, lab.Step{Run: litter})
 		end(t, j)
-		equal(t, "clean", !slices.ContainsFunc(dirt(t, r), func(s string) bool { return strings.Contains(s, "litter") }), wrapped)
+		lab.Equal(t, "clean", !slices.ContainsFunc(dirt(t, r), func(s string) bool { return strings.Contains(s, "litter") }), wrapped)
 		if wrapped {
 			has(t, ctl(t, r, 0, "doctor", r.Dir), "userns-remap")
 		}

@@ -61,8 +61,8 @@ func wantCommandsRead(t *testing.T, r *lab.Runner, j *lab.Job, step lab.Step, sa
 	for name := range strings.FieldsSeq(quiet(t, j, step)) {
 		args = append(args, r.Temp+"/_runner_file_commands/"+name)
 	}
-	equal(t, "the command files", exits(t, r.Run("cat", args...), 0), strings.Repeat("HEARD="+said+"\n", 5))
-	equal(t, "the next step's variable", j.Must("echo $HEARD"), said)
+	lab.Equal(t, "the command files", exits(t, r.Run("cat", args...), 0), strings.Repeat("HEARD="+said+"\n", 5))
+	lab.Equal(t, "the next step's variable", j.Must("echo $HEARD"), said)
 }
 
 func wantNoneWorldWritable(t *testing.T, top string) {
@@ -87,8 +87,8 @@ func writable(t *testing.T, uid int, top string) (paths []string) {
 
 func wantAccessGone(t *testing.T, top string) {
 	t.Helper()
-	equal(t, "what the user can write", strings.Join(writable(t, third, top), " "), "")
-	equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, top, lab.UID), ", "), "")
+	lab.Equal(t, "what the user can write", strings.Join(writable(t, third, top), " "), "")
+	lab.Equal(t, "not handed back", strings.Join(lab.NotHandedBack(t, top, lab.UID), ", "), "")
 }
 
 func TestImageUserAlternatesWithRoot(t *testing.T) {
@@ -97,7 +97,7 @@ func TestImageUserAlternatesWithRoot(t *testing.T) {
 	root, node := lab.JobOptions{Image: r.Engine.Image(lab.Debian)}, lab.JobOptions{Image: withUser(r, lab.Debian)}
 	for i, options := range []lab.JobOptions{root, node, root, node, {Image: root.Image, Options: "--user 1234"}} {
 		j := r.StartJob(options)
-		equal(t, "commits", quiet(t, j, lab.Step{Run: addTool + recheckout}), fmt.Sprint(i+1))
+		lab.Equal(t, "commits", quiet(t, j, lab.Step{Run: addTool + recheckout}), fmt.Sprint(i+1))
 		end(t, j)
 		wantAccessGone(t, r.Work)
 	}
@@ -123,13 +123,13 @@ func TestUserKeepsItsIDsAndWritesWhatStepsDo(t *testing.T) {
 			write(t, s.Work+"/app/app/src/writers", "")
 			write(t, s.Tool+"/node/18/x64.complete", "")
 			j := s.StartJob(c.options(s.Runner))
-			equal(t, "the user and its groups", j.Must("echo $(id -u) $(id -G)"), c.ids)
+			lab.Equal(t, "the user and its groups", j.Must("echo $(id -u) $(id -G)"), c.ids)
 			if s.cured {
 				quiet(t, j, lab.Step{Run: edit + addTool})
 				wantCommandsRead(t, s.Runner, j, lab.Step{Run: commands}, "first")
 				wantCommandsRead(t, s.Runner, j, lab.Step{Run: commands}, "second")
 				wantNoneWorldWritable(t, s.Work)
-				equal(t, "what a fourth user can write", strings.Join(writable(t, 4321, s.Work), " "), "")
+				lab.Equal(t, "what a fourth user can write", strings.Join(writable(t, 4321, s.Work), " "), "")
 			} else {
 				for _, script := range []string{edit, addTool, commands} {
 					has(t, j.Run(script).Stderr, "Permission denied")
@@ -137,7 +137,7 @@ func TestUserKeepsItsIDsAndWritesWhatStepsDo(t *testing.T) {
 			}
 			end(t, j)
 			wantAccessGone(t, j.Workspace)
-			equal(t, "the group of _temp", lab.Snapshot(t, s.Temp)["."].GID, lab.UID)
+			lab.Equal(t, "the group of _temp", lab.Snapshot(t, s.Temp)["."].GID, lab.UID)
 		})
 	}
 }
@@ -152,7 +152,7 @@ func TestUserIsNotGivenAToolCacheOutsideTheWorkFolder(t *testing.T) {
 		before := lab.Snapshot(t, tools)
 		j := s.StartJob(asUser(s.Runner, third))
 		result := j.Run("cat $RUNNER_TOOL_CACHE/node/18/x64/bin\n" + addTool)
-		equal(t, "the old version", result.Stdout, "old")
+		lab.Equal(t, "the old version", result.Stdout, "old")
 		has(t, result.Stderr, "Permission denied")
 		end(t, j)
 		unchanged(t, before, tools)
@@ -201,11 +201,11 @@ func TestActionWithAUser(t *testing.T) {
 			}
 			for range 2 {
 				quiet(t, j, lab.Step{Run: replace})
-				equal(t, "the action's groups", quiet(t, j, action(image, replace+"touch ~/file; id -G")), "1235 44")
+				lab.Equal(t, "the action's groups", quiet(t, j, action(image, replace+"touch ~/file; id -G")), "1235 44")
 			}
 			wantCommandsRead(t, s.Runner, j, action(image, commands), "action")
 			wantCommandsRead(t, s.Runner, j, lab.Step{Run: commands}, "step")
-			equal(t, "writers", j.Must("echo $(cat src/writers)"), c.writers)
+			lab.Equal(t, "writers", j.Must("echo $(cat src/writers)"), c.writers)
 			wantNoneWorldWritable(t, s.Work)
 			end(t, j)
 			wantAccessGone(t, j.Workspace)
@@ -221,7 +221,7 @@ func TestActionWithAUserWritesInARootStepsDirectory(t *testing.T) {
 		j := s.StartJob(inBusybox(s.Runner))
 		j.Must("mkdir reports")
 		quiet(t, j, action(withUser(s.Runner, lab.Busybox), "touch reports/lint"))
-		equal(t, "the directory's owner", j.Must("stat -c %u reports"), "0")
+		lab.Equal(t, "the directory's owner", j.Must("stat -c %u reports"), "0")
 		end(t, j)
 	})
 }
@@ -233,8 +233,8 @@ func TestActionWithAUserRunsGit(t *testing.T) {
 		j.Must(recheckout)
 		if result := j.Do(action(withUser(s.Runner, lab.Debian), "git status -s; touch new; git add new")); s.cured {
 			exits(t, result, 0)
-			equal(t, "what the action has added", j.Must("git diff --cached --name-only"), "new")
-			equal(t, "commits", j.Must(recheckout), "2")
+			lab.Equal(t, "what the action has added", j.Must("git diff --cached --name-only"), "new")
+			lab.Equal(t, "commits", j.Must(recheckout), "2")
 		} else {
 			has(t, result.Stderr, "dubious ownership")
 		}
@@ -253,8 +253,8 @@ func TestOnlyAThirdUserCostsAChangeOfOwner(t *testing.T) {
 		j.Must("true")
 		quiet(t, j, action(r.Engine.Derive(busybox(r), fmt.Sprint("USER ", uid)), "true"))
 		end(t, j)
-		equal(t, fmt.Sprint("the workspace changed for UID ", uid), len(workspace.Diff(lab.Snapshot(t, r.Work+"/app"))) > 0, uid == third)
-		equal(t, fmt.Sprint("the tools changed for UID ", uid), len(tools.Diff(lab.Snapshot(t, r.Tool))) > 0, uid == third)
+		lab.Equal(t, fmt.Sprint("the workspace changed for UID ", uid), len(workspace.Diff(lab.Snapshot(t, r.Work+"/app"))) > 0, uid == third)
+		lab.Equal(t, fmt.Sprint("the tools changed for UID ", uid), len(tools.Diff(lab.Snapshot(t, r.Tool))) > 0, uid == third)
 	}
 }
 
@@ -304,6 +304,6 @@ func TestRunnerKeepsItsAccessToWhatIsLent(t *testing.T) {
 	step.WaitLine("ready")
 	exits(t, r.Run("sh", "-ec", `cd "$0"; echo line >>logs/app.log; touch logs/done`, j.Workspace), 0)
 	step.Must()
-	equal(t, "the modes afterwards", j.Must(`echo $(stat -c %a logs logs/app.log private "$RUNNER_TEMP")`), "755 644 600 755")
+	lab.Equal(t, "the modes afterwards", j.Must(`echo $(stat -c %a logs logs/app.log private "$RUNNER_TEMP")`), "755 644 600 755")
 	end(t, j)
 }

@@ -54,11 +54,11 @@ func TestSecondRunnerOnAWorkFolderSparesTheLiveJob(t *testing.T) {
 
 			// The second runner's own wipe is not stepshim's doing. Its job may be refused.
 			other, err := second.TryJob(lab.JobOptions{Repo: "acme/other", Image: image, NoWipe: true})
-			equal(t, "after the other job's start", live.Must(notes), "home temp")
+			lab.Equal(t, "after the other job's start", live.Must(notes), "home temp")
 			t.Logf("the other job's start: %v; its end: %v\n%s", err, other.End(), other.Log())
-			equal(t, "after the other job's end", live.Must(notes), "home temp")
+			lab.Equal(t, "after the other job's end", live.Must(notes), "home temp")
 			must(t, live.End())
-			equal(t, "the file in HOME after its own job", read(t, first.Temp+"/_github_home/note"), absent)
+			lab.Equal(t, "the file in HOME after its own job", read(t, first.Temp+"/_github_home/note"), absent)
 		})
 	}
 }

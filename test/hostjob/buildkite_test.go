@@ -52,7 +52,7 @@ func TestBuildkiteAgentRunsTwoJobs(t *testing.T) {
 	u.exits(job(pipeline+"; exit 3").Wait(), 3)
 	u.wantHandedBack()
 	u.checksOut(job("test ! -e out && " + pipeline))
-	u.equal("the artifact", u.sh(`cat "$DIR/dist/out/file"`).Stdout, "built\n")
+	lab.Equal(u, "the artifact", u.sh(`cat "$DIR/dist/out/file"`).Stdout, "built\n")
 }
 
 // The agent runs its own pre-exit hook first, so what a repository's or a plugin's writes follows `job end`.

@@ -59,7 +59,7 @@ func TestResultOfBeginAndEndDecidesWhatIsStopped(t *testing.T) {
 			u := newUser(t)
 			states := u.withOther()
 			result := u.exits(u.sh(begin+attachTwo+call), 0)
-			u.equal("the containers", states(), want)
+			lab.Equal(u, "the containers", states(), want)
 			if want != cutShort {
 				u.has(result.Stderr, u.name)
 			}
@@ -71,7 +71,7 @@ func TestWrapperKnowsItsJobOutsideTheDirectory(t *testing.T) {
 	u := newUser(t)
 	states := u.withOther()
 	u.exits(u.sh(begin+"cd\n"+attachTwo+`"$CTL" job end --result cancelled "$DIR"`), 0)
-	u.equal("the containers", states(), cutShort)
+	lab.Equal(u, "the containers", states(), cutShort)
 }
 
 func TestEndRefusesAnUnknownResult(t *testing.T) {
@@ -95,7 +95,7 @@ func TestStatusOfRunDecidesWhatIsStopped(t *testing.T) {
 				job.Signal(syscall.SIGTERM)
 			}
 			job.Wait()
-			u.equal("the containers", states(), c.want)
+			lab.Equal(u, "the containers", states(), c.want)
 		})
 	}
 }
@@ -119,7 +119,7 @@ docker inspect --format '{{range .Mounts}}{{if eq .Destination "/anonymous"}}{{.
 			u.env = append(u.env, "OTHER="+exited, "STEPS="+steps)
 			anonymous := strings.TrimSpace(u.exits(u.sh(c.script), 0).Stdout)
 			for _, thing := range [][2]string{{"container", u.name}, {"container", exited}, {"network", u.name}, {"volume", anonymous}} {
-				u.equal(thing[0]+" "+thing[1]+" is gone", u.e.Docker(thing[0], "inspect", thing[1]).Status != 0, c.removed)
+				lab.Equal(u, thing[0]+" "+thing[1]+" is gone", u.e.Docker(thing[0], "inspect", thing[1]).Status != 0, c.removed)
 			}
 			u.e.Must("volume", "inspect", u.name)
 			u.wantHandedBack()
@@ -133,19 +133,19 @@ func TestDeploymentsDataIsKeptUntilABareEnd(t *testing.T) {
 	u.awaitServer()
 	lab.Check(t, os.Chown(u.dir+"/pgdata/out/file", 999, 999))
 	u.has(u.job("end").Stderr, u.name)
-	u.equal("the container", u.e.State(u.name), "running")
+	lab.Equal(u, "the container", u.e.State(u.name), "running")
 	owners := func() string {
 		return strings.Join(strings.Fields(lab.Start(t, lab.Command(0, "stat", "-c", "%u", u.dir+"/out/file", u.dir+"/pgdata", u.dir+"/pgdata/out/file")).Must()), " ")
 	}
-	u.equal("owners while it runs", owners(), "1001 0 999")
+	lab.Equal(u, "owners while it runs", owners(), "1001 0 999")
 
 	u.exits(u.sh(begin+`docker rm --force "$NAME"; "$CTL" job end --result failed "$DIR"`), 0)
-	u.equal("after the job that took it down", owners(), "1001 1001 999")
+	lab.Equal(u, "after the job that took it down", owners(), "1001 1001 999")
 	u.has(u.job("begin").Stderr, u.name)
 	u.job("end")
-	u.equal("after one more job", owners(), "1001 1001 999")
+	lab.Equal(u, "after one more job", owners(), "1001 1001 999")
 	u.exits(u.sh(`BUILDKITE_PIPELINE_SLUG=app "$CTL" job end "$DIR"`), 0)
-	u.equal("after a recipe's second end", owners(), "1001 1001 999")
+	lab.Equal(u, "after a recipe's second end", owners(), "1001 1001 999")
 	u.job("end")
 	u.wantHandedBack()
 }

@@ -18,7 +18,7 @@ func TestBeginAndEnd(t *testing.T) {
 	u.wantHandedBack()
 
 	unchanged := u.freeze(u.dir)
-	u.equal("a second end", u.job("end"), lab.Result{})
+	lab.Equal(u, "a second end", u.job("end"), lab.Result{})
 	unchanged()
 }
 
@@ -28,7 +28,7 @@ func TestEndWithoutTheDirectory(t *testing.T) {
 	u.dir += "/removed"
 	u.job("begin")
 	u.exits(u.sh(`rm -rf "$DIR"`), 0)
-	u.equal("the end", u.job("end"), lab.Result{})
+	lab.Equal(u, "the end", u.job("end"), lab.Result{})
 	u.exits(u.sh(`test ! -e "$DIR"`), 0)
 }
 

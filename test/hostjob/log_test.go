@@ -24,8 +24,8 @@ func TestEachJobIsLogged(t *testing.T) {
 	log := u.sh(`"$CTL" log --json`)
 	jobs := lab.LoggedJobs(u, log, 4)
 	for i, want := range []string{"exit status 3, job", "killed, watcher", "abandoned, next job", "finished, job"} {
-		u.equal("a job", jobs[i].Summary(), "job, acme/app, build, "+want)
+		lab.Equal(u, "a job", jobs[i].Summary(), "job, acme/app, build, "+want)
 	}
-	u.equal("it counts what was handed back", jobs[0].HandedBack > 0, true)
-	u.equal("it holds the command", strings.Contains(log.Stdout, "hunter2"), false)
+	lab.Equal(u, "it counts what was handed back", jobs[0].HandedBack > 0, true)
+	lab.Equal(u, "it holds the command", strings.Contains(log.Stdout, "hunter2"), false)
 }

@@ -77,13 +77,6 @@ func (u *user) exits(result lab.Result, status int) lab.Result {
 	return result
 }
 
-func (u *user) equal(what string, got, want any) {
-	u.Helper()
-	if got != want {
-		u.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
-
 func (u *user) has(text, part string) {
 	u.Helper()
 	if !strings.Contains(text, part) {
@@ -98,7 +91,7 @@ func (u *user) wantRoots(want ...string) {
 	for _, entry := range lab.NotHandedBack(u, u.dir, lab.UID) {
 		got = append(got, strings.Fields(entry)[0])
 	}
-	u.equal("not handed back", strings.Join(got, " "), strings.Join(want, " "))
+	lab.Equal(u, "not handed back", strings.Join(got, " "), strings.Join(want, " "))
 }
 
 func (u *user) wantHandedBack() { u.Helper(); u.wantRoots() }

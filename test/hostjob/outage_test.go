@@ -45,7 +45,7 @@ func TestJobRunsWithNoEngineToClean(t *testing.T) {
 				u.has(u.job("begin").Stderr, "stepshim")
 				u.job("end")
 			}
-			u.equal("the output of job run", u.start("echo ran").Must(), "ran")
+			lab.Equal(u, "the output of job run", u.start("echo ran").Must(), "ran")
 			u.wantRoots("out", "out/file")
 		})
 	}

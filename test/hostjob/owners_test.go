@@ -23,7 +23,7 @@ func TestRunHandsBackRootsEntriesAndNamesOthers(t *testing.T) {
 	u.asRoot(u.dir, rootsAndOthers)
 	job := u.exits(u.start(`stat -c %u "$DIR/roots/file" "$DIR/others"
 		docker run --rm --network none -v "$DIR:/src" -w /src "$IMAGE" sh -ec 'mkdir new-roots new-others; chown 472 new-others'`).Wait(), 0)
-	u.equal("owners during the command", job.Stdout, "1001\n999\n")
+	lab.Equal(u, "owners during the command", job.Stdout, "1001\n999\n")
 	u.wantRoots("new-others", "others", "others/file")
 	u.has(job.Stderr, "others")
 }
@@ -62,7 +62,7 @@ services:
 				for range 2 {
 					u.exits(u.sh(`cd "$DIR"; `+prefix+"docker compose up --exit-code-from db"), 0)
 				}
-				u.equal("the database", u.asRoot(u.dir, "stat -c %u data/rows; cat data/rows"), c.uid+" row row")
+				lab.Equal(u, "the database", u.asRoot(u.dir, "stat -c %u data/rows; cat data/rows"), c.uid+" row row")
 			})
 		}
 	}
@@ -79,7 +79,7 @@ func TestRunRefusesTheCallersHomeAndWhatHoldsIt(t *testing.T) {
 			t.Errorf("job run %s: want a refusal, got %v", dir, result)
 		}
 	}
-	u.equal("a directory in the home", u.sh(`"$CTL" job run project -- echo ran`), lab.Result{Stdout: "ran\n"})
+	lab.Equal(u, "a directory in the home", u.sh(`"$CTL" job run project -- echo ran`), lab.Result{Stdout: "ran\n"})
 }
 
 func TestSecondRunRebuildsOnlyWhatChanged(t *testing.T) {
@@ -89,7 +89,7 @@ func TestSecondRunRebuildsOnlyWhatChanged(t *testing.T) {
 			lab.WriteFile(t, lab.UID, u.dir+"/first", lab.IncrementalBuild+lab.ChangeOnlyContent("a"), 0o644)
 			lab.WriteFile(t, lab.UID, u.dir+"/second", lab.IncrementalBuild, 0o644)
 			run := prefix + `docker run --rm --network none -v "$DIR:/src" -w /src ` + u.e.Image(lab.Debian) + " sh -e "
-			u.equal("built", u.exits(u.sh(run+"first; "+run+"second"), 0).Stdout, "a b c\na\n")
+			lab.Equal(u, "built", u.exits(u.sh(run+"first; "+run+"second"), 0).Stdout, "a b c\na\n")
 		})
 	}
 }

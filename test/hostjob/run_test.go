@@ -14,7 +14,7 @@ import (
 func TestRunHandsTheDirectoryBack(t *testing.T) {
 	u := newUser(t)
 	const buildAndTake = build + `; docker run --rm --network none -v "$DIR:/src" "$IMAGE" chown -R 0:0 /src`
-	u.equal("the job", u.start(buildAndTake).Wait(), lab.Result{})
+	lab.Equal(u, "the job", u.start(buildAndTake).Wait(), lab.Result{})
 	u.wantHandedBack()
 	u.exits(u.sh(wipe), 0)
 
@@ -26,7 +26,7 @@ func TestRunKeepsStreamsAndStatus(t *testing.T) {
 	u := newUser(t)
 	cmd := u.jobCommand("sh", "-c", build+`; cat; printf '[%s]' "$PWD" "$@"; echo err >&2; exit 7`, "sh", "--help", "a b", "")
 	cmd.Stdin = strings.NewReader("in\n")
-	u.equal("the job", lab.Run(t, cmd), lab.Result{Stdout: "in\n[" + u.home + "][--help][a b][]", Stderr: "err\n", Status: 7})
+	lab.Equal(u, "the job", lab.Run(t, cmd), lab.Result{Stdout: "in\n[" + u.home + "][--help][a b][]", Stderr: "err\n", Status: 7})
 	u.wantHandedBack()
 
 	lab.WriteFile(t, lab.UID, u.home+"/text", "", 0o644)
@@ -95,8 +95,8 @@ docker compose up`,
 				job.WaitLine("ready")
 				u.exits(u.sh("kill -KILL "+shell), 0)
 				job.AwaitExit()
-				u.equal("the container runs", u.e.State(u.name) == "running", !wrapped)
-				u.equal("the directory can be emptied", u.sh(wipe).Status == 0, wrapped)
+				lab.Equal(u, "the container runs", u.e.State(u.name) == "running", !wrapped)
+				lab.Equal(u, "the directory can be emptied", u.sh(wipe).Status == 0, wrapped)
 			})
 		}
 	}
@@ -115,7 +115,7 @@ func TestWatcherEndsTheJobOfAKilledRun(t *testing.T) {
 	u := newUser(t)
 	u.killedJob()
 	lab.AwaitMentions(t, u.home)
-	u.equal("the container", u.e.State(u.name), lab.Gone)
+	lab.Equal(u, "the container", u.e.State(u.name), lab.Gone)
 	u.wantHandedBack()
 }
 
@@ -140,7 +140,7 @@ func TestNextJobWaitsForTheEndOfAKilledRun(t *testing.T) {
 			u := newUser(t)
 			u.killedJob()
 			u.exits(u.sh(next), 0)
-			u.equal("the container", u.e.State(u.name), lab.Gone)
+			lab.Equal(u, "the container", u.e.State(u.name), lab.Gone)
 		})
 	}
 }
@@ -150,8 +150,8 @@ func TestRunLeavesADetachedContainerAndItsData(t *testing.T) {
 	result := u.exits(u.start(build+"; "+deploy).Wait(), 0)
 	u.has(result.Stderr, u.name)
 	u.awaitServer()
-	u.equal("the container", u.e.State(u.name), "running")
-	u.equal("owners", u.sh(`cd "$DIR"; stat -c %u out/file pgdata pgdata/out`).Stdout, "1001\n0\n0\n")
+	lab.Equal(u, "the container", u.e.State(u.name), "running")
+	lab.Equal(u, "owners", u.sh(`cd "$DIR"; stat -c %u out/file pgdata pgdata/out`).Stdout, "1001\n0\n0\n")
 
 	u.e.Must("rm", "--force", u.name)
 	u.exits(u.start(wipe).Wait(), 0)
@@ -179,14 +179,14 @@ func TestStateIsInTheUsersStateDirectory(t *testing.T) {
 	u := newUser(t)
 	elsewhere := lab.Dir(t, lab.UID)
 	u.exits(u.sh(`XDG_STATE_HOME=`+elsewhere+` "$CTL" job run "$DIR" -- true`), 0)
-	u.equal("in HOME", fmt.Sprint(lab.List(t, u.home)), "[]")
+	lab.Equal(u, "in HOME", fmt.Sprint(lab.List(t, u.home)), "[]")
 	u.start("true").Must()
 	for _, dir := range []string{elsewhere + "/stepshim", u.home + "/.local/state/stepshim"} {
 		if _, err := os.Stat(dir); err != nil {
 			t.Error(err)
 		}
 	}
-	u.equal("in the job's directory", fmt.Sprint(lab.List(t, u.dir)), "[]")
+	lab.Equal(u, "in the job's directory", fmt.Sprint(lab.List(t, u.dir)), "[]")
 }
 
 func TestCtrlCStopsAScriptThatCallsRun(t *testing.T) {

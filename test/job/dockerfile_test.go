@@ -1,8 +1,6 @@
 package job_test
 
 import (
-	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -11,14 +9,8 @@ import (
 
 // documentedLines returns the first block of a page that adds the shim to an image.
 func documentedLines(r *rig, page string) string {
-	text, err := os.ReadFile(lab.Source(r, page))
-	r.check(err)
-	lines := regexp.MustCompile("(?m)^COPY --from=stepshim [^`]*").Find(text)
-	if lines == nil {
-		r.Fatalf("%s has no lines for a Dockerfile", page)
-	}
 	shim := r.e.Derive("scratch", "", lab.File{Path: "/stepshim", From: lab.Shim(r)})
-	return strings.Replace(string(lines), "--from=stepshim", "--from="+shim, 1)
+	return strings.Replace(lab.Blocks(r, page, "dockerfile")[0], "--from=stepshim", "--from="+shim, 1)
 }
 
 func TestDocumentedLinesWorkOverAnImageWithACommand(t *testing.T) {
@@ -30,7 +22,7 @@ func TestDocumentedLinesWorkOverAnImageWithACommand(t *testing.T) {
 		cmd := r.e.Command(append([]string{"run", "--rm", "-i"}, r.argv("", "", "")...)...)
 		cmd.Stdin = strings.NewReader("rm -rf out; " + litter + "echo $0 ~")
 		r.prints(lab.Run(t, cmd), "bash "+rootsJobHome)
-		r.handedBack(r.ws)
+		lab.WantHandedBack(r, r.ws)
 
 		withoutCommand, _, _ := strings.Cut(lines, "\nCMD")
 		r.image = r.e.Derive(base, withoutCommand)

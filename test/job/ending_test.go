@@ -13,7 +13,7 @@ func TestDockerStopOnALargeTree(t *testing.T) {
 	b := r.readyBox("", "stepshim --output /src --", `(trap '' TERM; echo ready; exec sleep 1d) & wait`)
 	r.e.Must("stop", b.id)
 	r.prints(r.e.Docker("wait", b.id), "143") // After docker's ten seconds it would be 137.
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestSignalsDoNotInterruptTheCleanUp(t *testing.T) {
@@ -28,7 +28,7 @@ func TestSignalsDoNotInterruptTheCleanUp(t *testing.T) {
 		t.Errorf("want a silent status 3, got %v", got)
 	}
 	r.exists(r.ws+"/signalled", true)
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestClosedStderrDoesNotInterruptTheCleanUp(t *testing.T) {
@@ -39,6 +39,6 @@ func TestClosedStderrDoesNotInterruptTheCleanUp(t *testing.T) {
 	r.says(b.exec("", job), 3, "suid")
 	for _, stderr := range []string{"2>&-", "2>&4"} {
 		r.prints(b.exec("", `rm -f /tmp/p; mkfifo /tmp/p; exec 3<>/tmp/p 4>/tmp/p 3<&-; `+job+" "+stderr+` || echo $?; find /var/tmp -name token`), "3")
-		r.handedBack(r.ws)
+		lab.WantHandedBack(r, r.ws)
 	}
 }

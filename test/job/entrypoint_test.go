@@ -180,7 +180,7 @@ func TestContainerServesJobAfterJob(t *testing.T) {
 				r.prints(b.exec("stepshim exec"+flag+" --", "ls ~"), "token")
 				r.quiet(b.exec("stepshim finish"+flag, ""))
 				r.prints(b.exec("", sleepers), "2d")
-				r.handedBack(r.ws)
+				lab.WantHandedBack(r, r.ws)
 			}
 		})
 	}
@@ -196,7 +196,7 @@ func TestDatabaseThatAppearsInTheMountIsUntouched(t *testing.T) {
 	open()
 	r.prints(job.Wait(), "ready")
 	unchanged()
-	r.handedBack(r.ws + "/own")
+	lab.WantHandedBack(r, r.ws+"/own")
 }
 
 func TestWhatAKilledRunLeftIsNamedWithItsCure(t *testing.T) {
@@ -208,7 +208,7 @@ func TestWhatAKilledRunLeftIsNamedWithItsCure(t *testing.T) {
 	r.quiet(r.run("", "stepshim --strict --exclude /src/left -- true", ""))
 	r.littered(r.ws)
 	r.quiet(r.run("-e STEPSHIM_OUTPUT=/src", "stepshim --strict -- true", ""))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestMountPointThatTheEngineMadeIsNamedWithItsCure(t *testing.T) {
@@ -218,7 +218,7 @@ func TestMountPointThatTheEngineMadeIsNamedWithItsCure(t *testing.T) {
 	r.littered(r.ws)
 	r.quiet(r.host(lab.UID, r.ws, "rmdir node_modules; mkdir node_modules"))
 	r.quiet(r.run(volume, "stepshim -- true", ""))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestHomeInSharedMemoryIsSaidOnceWithItsCure(t *testing.T) {

@@ -32,7 +32,7 @@ func TestGitHubTreesAreHandedBack(t *testing.T) {
 			t.Errorf("after shell %q the next job starts with: %v", shell, err)
 		}
 		if shell != "sh" {
-			r.handedBack(runner.Work+"/app", runner.Tool, runner.Temp, extra)
+			lab.WantHandedBack(r, runner.Work+"/app", runner.Tool, runner.Temp, extra)
 			r.prints(r.host(lab.UID, runner.Tool, "mkdir node/22; ls node"), "20 22")
 			otherRepository()
 		}
@@ -52,7 +52,7 @@ func TestEveryKindOfStepSharesGitHubsHome(t *testing.T) {
 	r.prints(unwrapped(j, "ls ~; "+litter), "0 1 2")
 	r.quiet(finish(j))
 	r.holds(runner.Temp + "/_github_home")
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.check(j.End())
 	r.holds(runner.Temp)
 }
@@ -71,9 +71,9 @@ func TestDockerActionsPassHomeOn(t *testing.T) {
 	runner, image := r.runner(), r.entrypointImage()
 	j := runner.StartJob(lab.JobOptions{})
 	r.quiet(action(j, image, litter+"cd; "+litter+"cd /github/file_commands; "+litter))
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.prints(action(j, image, "cd; stat -c %u . out out/ro/file"), "0 0 0")
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.check(j.End())
 	r.holds(runner.Temp)
 }
@@ -174,7 +174,7 @@ func TestFinishWithNoWrappedStep(t *testing.T) {
 	r.quiet(j.Run(litter + "cd; " + litter))
 	r.quiet(finish(j))
 	r.quiet(finish(j))
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.holds(runner.Temp + "/_github_home")
 	r.check(j.End())
 }

@@ -25,5 +25,5 @@ func TestVariablesThatNameNoMountLeaveTheGuess(t *testing.T) {
 		}
 	}
 	r.holds(temp, "file")
-	r.handedBack(temp)
+	lab.WantHandedBack(r, temp)
 }

@@ -17,7 +17,7 @@ func TestHomeYetToBeMadeOnAMountIsKept(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.quiet(r.run("-e HOME=/src/.home/user", "stepshim --", `mkdir -p ~; touch ~/kept`))
 	r.exists(r.ws+"/.home/user/kept", true)
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestFinishKeepsAUsersMountAtGitHubsHome(t *testing.T) {
@@ -27,7 +27,7 @@ func TestFinishKeepsAUsersMountAtGitHubsHome(t *testing.T) {
 	r.quiet(b.exec("stepshim exec --", "touch ~/new"))
 	r.quiet(b.exec("stepshim finish", ""))
 	r.holds(home, "mine", "new")
-	r.handedBack(home)
+	lab.WantHandedBack(r, home)
 }
 
 func TestAStepCanChooseItsHome(t *testing.T) { // actions/runner#863

@@ -25,7 +25,7 @@ func TestGuessReachesTheWholeMount(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	lab.WriteFile(t, lab.UID, r.ws+"/sub/file", "", 0o644)
 	r.quiet(r.run("-w /src/sub", "stepshim --", "cd ..; "+litter))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestGuessedTreeKeepsWhatTheJobDidNotMake(t *testing.T) {
@@ -34,13 +34,13 @@ func TestGuessedTreeKeepsWhatTheJobDidNotMake(t *testing.T) {
 	r.says(r.run("", "stepshim --", "touch new; echo row >>database/rows"), 0, "/src/database", "older")
 	r.prints(r.host(0, r.ws, "stat -c %u new database database/rows"), "1001 0 0")
 	r.quiet(r.run("", "stepshim --output . -- true", ""))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestOwnerIsReadBeforeTheCommand(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.quiet(r.run("", "stepshim --output /src --", litter+"chown -R 77 ."))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 // A job that takes the workspace for itself is the usual workaround for git's ownership check.
@@ -69,7 +69,7 @@ func TestFinishKnowsTheOutputsOfSteps(t *testing.T) {
 	r.quiet(b.exec("stepshim exec --output /extra --exclude /extra/big --", litter+"cd /extra; touch a big"))
 	r.littered(r.ws)
 	r.quiet(b.start("-w /", "stepshim finish", "").Wait())
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.prints(r.host(0, extra, "stat -c %u a big"), "1001 0")
 }
 

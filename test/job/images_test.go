@@ -58,7 +58,7 @@ func TestBaseImage(t *testing.T) {
 		if got := lab.Run(t, cmd); got.Stdout != "4\n5\n1\n" {
 			t.Errorf("%s: %v", base, got)
 		}
-		r.handedBack(r.ws)
+		lab.WantHandedBack(r, r.ws)
 		r.prints(r.run("--entrypoint tail", "-n0 /dev/null", ""), "")
 	}
 }
@@ -96,7 +96,7 @@ func TestActionEndsTheJob(t *testing.T) {
 	r.littered(j.Workspace)
 	r.quiet(unwrapped(j, "test -d ~/out; cd /__w/_actions; "+litter)) // Another action's post step.
 	r.prints(actionStep(r, j, "post.js"), "")
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.quiet(j.Run("mknod null c 1 3; echo STEPSHIM_STRICT=1 >>$GITHUB_ENV"))
 	r.says(actionStep(r, j, "post.js"), 125, "::warning::")
 	r.check(j.End())

@@ -85,7 +85,7 @@ func TestNextJobRecoversFromAKilledOne(t *testing.T) {
 	if r.says(got, 0, "removed", "earlier job"); got.Stdout != "" {
 		t.Errorf("HOME still has %q", got.Stdout)
 	}
-	r.handedBack(j.Workspace)
+	lab.WantHandedBack(r, j.Workspace)
 	r.check(j.End())
 	r.holds(runner.Temp)
 }

@@ -136,15 +136,6 @@ func (r *rig) check(err error) {
 	}
 }
 
-func (r *rig) handedBack(dirs ...string) {
-	r.Helper()
-	for _, dir := range dirs {
-		if wrong := lab.NotHandedBack(r, dir, lab.UID); len(wrong) > 0 {
-			r.Errorf("%s: %d entries are not the runner's: %q", dir, len(wrong), wrong[:min(len(wrong), 10)])
-		}
-	}
-}
-
 func (r *rig) littered(dir string) {
 	r.Helper()
 	if len(lab.NotHandedBack(r, dir, lab.UID)) == 0 {

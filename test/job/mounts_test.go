@@ -21,7 +21,7 @@ func TestOnlyWritableMountIsHandedBackWithoutAWorkingDirectory(t *testing.T) {
 	olderUnchanged := r.freeze(r.ws + "/control")
 
 	r.quiet(r.runIn(r.entrypointImage(), flags, "cd /src; "+litter))
-	r.handedBack(r.ws + "/out")
+	lab.WantHandedBack(r, r.ws+"/out")
 	olderUnchanged()
 }
 
@@ -40,7 +40,7 @@ func TestMountThatLiesInTheWorkspaceIsHandedBack(t *testing.T) {
 				return ws
 			}
 			r.littered(build(r.image) + "/dist/out")
-			r.handedBack(build(r.entrypointImage()))
+			lab.WantHandedBack(r, build(r.entrypointImage()))
 		})
 	}
 }
@@ -57,6 +57,6 @@ func TestAnyOtherWritableMountIsNamedOnce(t *testing.T) {
 			t.Errorf("the warning names %s: %s", mount, got.Stderr)
 		}
 	}
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.littered(data)
 }

@@ -32,7 +32,7 @@ func TestOutputThroughAnEarlierJobsLinkIsRefused(t *testing.T) {
 
 	// The control: by its own name, the target is handed back.
 	r.says(b.exec("stepshim --output /data -- true", ""), 0, "/src/kept", "older")
-	r.handedBack(target)
+	lab.WantHandedBack(r, target)
 }
 
 func TestOutputThroughAnEarlierJobsLinkIsRefusedOutsideAContainer(t *testing.T) {
@@ -54,12 +54,12 @@ func TestOutputThroughTheOperatorsLink(t *testing.T) {
 	for _, below := range []string{"", "/sub"} {
 		target := withRootsFile(r)
 		r.quiet(r.run("-v "+target+":/data", "stepshim --output /out"+below+" -- true", ""))
-		r.handedBack(target)
+		lab.WantHandedBack(r, target)
 
 		target = withRootsFile(r)
 		link := lab.Dir(t, lab.UID) + "/out"
 		r.quiet(r.host(lab.UID, "/", "ln -s "+target+" "+link))
 		r.quiet(r.host(0, r.ws, lab.Shim(t)+" --home "+lab.Dir(t, 0)+" --output "+link+below+" -- true"))
-		r.handedBack(target)
+		lab.WantHandedBack(r, target)
 	}
 }

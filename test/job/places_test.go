@@ -13,24 +13,24 @@ func TestNonRootShim(t *testing.T) {
 	const flags = "-u 1001:1001 --cap-drop ALL"
 	r.fails(r.run(flags, "", "touch ~/file"), "Permission denied")
 	r.prints(r.run(flags, "stepshim --", litter+"touch ~/file; stat -c '%a %u' ~"), "700 1001")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestReadOnlyRoot(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	r.fails(r.run("--read-only", "", "touch ~/file"), "Read-only")
 	r.says(r.run("--read-only", "stepshim --", litter+"touch ~/file"), 0, "/dev/shm")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.prints(r.run("--read-only --tmpfs /tmp", "stepshim --", "echo ~ | cut -d/ -f2"), "tmp")
 	r.says(r.run("--read-only --ipc none", "stepshim --", "touch file"), 0, "tmpfs", "--home")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestImageWithNothingButTheShim(t *testing.T) {
 	r := newRig(t, lab.Empty)
 	r.extend("", lab.File{Path: "/busybox", From: lab.Cached(t, "engine/bin/busybox")})
 	r.prints(r.run("", "stepshim -- /busybox", "echo $USER; : >~/file; : >file"), "root")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.prints(r.run("", "stepshim --user owner -- /busybox", ": >~/file; /busybox whoami"), "user1001")
 	r.says(r.run("-u 1001", "stepshim -- /busybox", ": >~/file"), 0, "/dev/shm")
 	r.says(r.run("", "stepshim -- sh", ""), 127, "sh")
@@ -62,7 +62,7 @@ func TestPlainFilesystem(t *testing.T) {
 	r.quiet(r.host(0, "/", "for dir in "+r.ws+" "+runner.Temp+"; do mount -t ramfs none $dir; chown 1001:1001 $dir; done"))
 	r.says(r.run("", "stepshim --", "touch file"), 0, "/src/file", "--output")
 	r.quiet(r.run("", "stepshim --output /src -- true", ""))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 
 	// HOME stays the runner's, or a kill would block the wipe.
 	r.extend("", lab.File{Path: "/root/.config/rc", Content: "baked"})
@@ -97,11 +97,11 @@ func TestRootless(t *testing.T) {
 	r.quiet(podman("sh -c 'touch control; chown 1001 control'"))
 	r.prints(r.host(0, r.ws, "stat -c %u control; rm control"), "501000")
 	r.quiet(podman("stepshim -- sh -ec '" + litter + "'"))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
 	for _, hint := range []string{"", "--owner 1001:1001"} {
 		r.quiet(podman("stepshim --output /src " + hint + " -- sh -ec '" + litter + "touch ~/file; chown -R 33 out'"))
-		r.handedBack(r.ws)
+		lab.WantHandedBack(r, r.ws)
 		r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
 	}
 }

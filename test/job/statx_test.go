@@ -22,7 +22,7 @@ func TestStrictFailsWhereStatxIsRefused(t *testing.T) {
 	}
 	r.quiet(run("")) // The control.
 	r.holds(r.ws, "out", "out/ro", "out/ro/file", "out/shut", "out/shut/file")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 
 	for _, errno := range []string{"EPERM", "ENOSYS"} {
 		if got := run("-e inject=statx:error=" + errno); got.Status != 125 || !strings.Contains(got.Stderr, "statx") {

@@ -22,7 +22,7 @@ func TestConcurrentFirstStepsShareOneHome(t *testing.T) {
 	b := r.box("")
 	r.quiet(b.exec("", `for i in $(seq 20); do stepshim exec -- sh -ec "test -f ~/seed; touch ~/$i $i" & done; wait`))
 	r.prints(b.exec("stepshim exec --", "ls ~ | wc -l; grep -c ^root: /etc/passwd"), "21 1")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 // docker/login-action#173
@@ -54,7 +54,7 @@ func TestFinishStopsAStepWhoseClientIsGone(t *testing.T) {
 	r.prints(b.exec("", writer), "alive")
 	r.quiet(b.exec("stepshim finish", ""))
 	r.prints(b.exec("", writer), "")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestFinishFindsADaemonWhoseShimWasKilled(t *testing.T) {
@@ -78,7 +78,7 @@ func TestFinishInsideAWrappedStep(t *testing.T) {
 	j := runner.StartJob(lab.JobOptions{Image: r.image, Shell: wrapped, Env: endedByFinish})
 	r.quiet(j.Run(litter + "cd; " + litter + daemon("1d")))
 	r.prints(j.Run("stepshim finish; "+sleepers), "")
-	r.handedBack(runner.Work)
+	lab.WantHandedBack(r, runner.Work)
 	r.check(j.End())
 	r.holds(runner.Temp)
 }
@@ -89,7 +89,7 @@ func TestNestedShimLeavesTheJobToTheOuterOne(t *testing.T) {
 	for _, inner := range []string{"stepshim --", "stepshim exec --"} {
 		script := fmt.Sprintf(`rm -f file; touch ~/outer; %s; %s sh -c 'touch file ~/inner'; ls ~; stat -c %%u file; %s`, daemon("1d"), inner, sleepers)
 		r.prints(r.run("", "stepshim --", script), "inner outer 0 1d")
-		r.handedBack(r.ws)
+		lab.WantHandedBack(r, r.ws)
 	}
 }
 

@@ -12,7 +12,7 @@ func TestDisabledEntrypointOnlyRunsTheCommand(t *testing.T) {
 	r := newRig(t, lab.Busybox)
 	const script = "cat /proc/1/comm; touch file; true"
 	r.prints(r.run("", "stepshim --", script), "stepshim")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.prints(r.run("-e STEPSHIM_DISABLE=1 -e STEPSHIM_UMASK=abc", "stepshim --", "rm file; "+script), "sh")
 	r.littered(r.ws)
 	r.says(r.run("-e STEPSHIM_DISABLE=1", "stepshim -- nosuch", ""), 127, "nosuch")

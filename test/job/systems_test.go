@@ -47,10 +47,10 @@ func TestBuildkite(t *testing.T) {
 	if len(got) != 2 || got[0] == "/root" || got[0] != got[1] {
 		t.Errorf("HOME and the target of /root are %q, want the job's own twice", got)
 	}
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.quiet(r.host(lab.UID, r.ws, "rm -rf out"))
 	r.quiet(plugin(r.entrypointImage(), "-u", "1001:1001"))
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 }
 
 func TestJenkins(t *testing.T) {
@@ -70,7 +70,7 @@ func TestJenkins(t *testing.T) {
 		r.quiet(b.exec("", litter+"cd $WORKSPACE@tmp; "+litter))
 		r.littered(ws)
 		r.e.Must("stop", "--time=1", b.id)
-		r.handedBack(ws, ws+"@tmp")
+		lab.WantHandedBack(r, ws, ws+"@tmp")
 		r.prints(r.e.Docker("logs", b.id), "")
 	}
 }
@@ -80,7 +80,7 @@ func TestAsTheEnginesInit(t *testing.T) {
 	e := lab.NewEngine(t, lab.EngineOptions{DaemonJSON: `{"init-path": "` + lab.Shim(t) + `"}`})
 	r := &rig{t, e, e.Image(lab.Busybox), lab.Dir(t, lab.UID)}
 	r.prints(r.run("--init", "", litter+"test ~ = /root; /proc/1/exe --version | cut -d' ' -f1"), "stepshim")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 
 	// With the shim in the image too, there is still one clean-up.
 	r.image = e.WithShim(r.image)

@@ -35,7 +35,7 @@ func TestUserGetsAHomeAndStdio(t *testing.T) {
 	r.extend("", lab.File{Path: "/root/roots-own"})
 	const script = `echo $USER >/dev/stdout; ls -A ~; echo more >>~/.profile; stat -c '%a %u' ~; grep CapEff /proc/self/status; ` + litter
 	r.prints(r.run("", "stepshim --user ci --", script), "ci .profile 755 1001 CapEff: 0000000000000000")
-	r.handedBack(r.ws)
+	lab.WantHandedBack(r, r.ws)
 	r.prints(r.run("-t", "stepshim --user ci --", "echo ok >$(tty)"), "ok")
 	r.fails(r.run("", "", "su ci -c 'echo >/dev/stdout'"), "Permission denied") // The control: a bare drop.
 }

@@ -80,8 +80,8 @@ func (c cluster) run(container string, parts ...string) *lab.Proc {
 		for part; do pod=$(kubectl patch --local -f - --patch "$part" -o json <<<"$pod"); done
 		kubectl create -f - <<<"$pod" >&2
 		trap 'kubectl delete pod $name --grace-period 1 >&2' EXIT
-		kubectl wait pod/$name --timeout 40s --for 'jsonpath={.status.containerStatuses[0].containerID}' >&2 ||
-			{ kubectl get events --field-selector involvedObject.name=$name; tail -n 12 ~/kubelet.log ~/containerd.log; } >&2
+		kubectl wait pod/$name --timeout 2m --for 'jsonpath={.status.containerStatuses[0].containerID}' >&2 ||
+			{ kubectl get events --field-selector involvedObject.name=$name; kubectl logs $name --all-containers --ignore-errors; } >&2
 		kubectl logs --follow $name --container $container`
 	return c.sh(script, append([]string{container}, parts...)...)
 }

@@ -2,7 +2,6 @@ package kubernetes_test
 
 import (
 	"os"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -10,14 +9,6 @@ import (
 	"stepshim/test/hub"
 	"stepshim/test/lab"
 )
-
-// recipes returns the YAML of docs/kubernetes.md.
-func (c cluster) recipes() (blocks []string) {
-	for _, found := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllStringSubmatch(c.read("docs/kubernetes.md"), -1) {
-		blocks = append(blocks, found[1])
-	}
-	return blocks
-}
 
 // runner is an ephemeral one in the chart's dind layout. With stepshim it has the template of the recipe's values.
 func (c cluster) runner(t *testing.T, withStepshim, keepsWork bool) *hub.Runner {
@@ -46,7 +37,7 @@ func TestRecipes(t *testing.T) {
 		c := cluster{t, c.e, c.env}
 		const policy = `spec: {securityContext: {runAsNonRoot: true},
   initContainers: [{name: stepshim, imagePullPolicy: Never}], containers: [{name: job, imagePullPolicy: Never}]}`
-		if got := c.run("job", c.recipes()[0], policy).Must(); got != "0022 /var/tmp/.stepshim-1234/job/home" {
+		if got := c.run("job", lab.Blocks(t, "docs/kubernetes.md", "yaml")[0], policy).Must(); got != "0022 /var/tmp/.stepshim-1234/job/home" {
 			t.Errorf("the job printed %q", got)
 		}
 		const control = "spec: {containers: [{name: job, image: my-image, imagePullPolicy: Never, command: [make]}]}"

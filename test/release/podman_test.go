@@ -91,7 +91,7 @@ func TestRootlessPodman(t *testing.T) {
 		step(subordinateLitter + "echo token >~/.npmrc; sleep inf >/dev/null 2>&1 & echo $! >~/daemon")
 		daemon := step("test -e ~/.npmrc; kill -0 $(cat ~/daemon); cat ~/daemon")
 		p.start("exec", id, "stepshim", "finish", "--strict").Must()
-		handedBack(t, workspace)
+		lab.WantHandedBack(t, workspace)
 		step("test ! -e ~/.npmrc; ! kill -0 " + daemon + " 2>/dev/null")
 	})
 

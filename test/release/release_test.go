@@ -43,13 +43,6 @@ func only(t *testing.T, pattern string) string {
 	return paths[0]
 }
 
-func handedBack(t *testing.T, dir string) {
-	t.Helper()
-	if wrong := lab.NotHandedBack(t, dir, lab.UID); len(wrong) > 0 {
-		t.Errorf("not the runner's: %q", wrong)
-	}
-}
-
 // mainJob has the stepshimctl in bin clean up after a GitHub job.
 func mainJob(t *testing.T, bin string) {
 	t.Helper()
@@ -66,7 +59,7 @@ func mainJob(t *testing.T, bin string) {
 	if err := job.End(); err != nil {
 		t.Fatal(err)
 	}
-	handedBack(t, r.Work)
+	lab.WantHandedBack(t, r.Work)
 	if left := lab.List(t, r.Temp); len(left) > 0 {
 		t.Errorf("the wipe left %q\n%s", left, job.Log())
 	}
@@ -117,7 +110,7 @@ func TestRelease(t *testing.T) {
 		if len(lab.List(t, workspace)) == 0 {
 			t.Error("the job wrote nothing")
 		}
-		handedBack(t, workspace)
+		lab.WantHandedBack(t, workspace)
 
 		root := lab.Dir(t, 0)
 		run(t, "/", nil, "dpkg-deb", "--extract", deb, root)
@@ -147,7 +140,7 @@ func TestInitContainer(t *testing.T) {
 		e.Must("run", "--rm", "--read-only", "--user", "65532", "--cap-drop", "ALL", "-v", volume+":/tools", scratch, "copy", "/tools")
 	}
 	e.Must("run", "--rm", "-v", volume+":/tools:ro", "-v", workspace+":/src", "-w", "/src", e.Image(lab.Busybox), "/tools/stepshim", "--", "sh", "-ec", litter)
-	handedBack(t, workspace)
+	lab.WantHandedBack(t, workspace)
 	if r := e.Docker("run", "--rm", scratch, "copy", "/missing"); r.Status != 125 || !strings.Contains(r.Stderr, "/missing") {
 		t.Errorf("a copy to nowhere: %v", r)
 	}

@@ -46,7 +46,7 @@ func TestAct(t *testing.T) {
 		h.install()
 		tree, log = act(h, "a", 2)
 		contains(t, "log", log, "umask is 0022")
-		equal(t, "owner of the second run's file", entry(t, tree, "out/run-1/ro/file").UID, lab.UID)
+		lab.Equal(t, "owner of the second run's file", entry(t, tree, "out/run-1/ro/file").UID, lab.UID)
 		check(t, lab.As(lab.UID, func() error { return os.RemoveAll(tree) }))
 	})
 }

@@ -82,18 +82,18 @@ func jobHasEnded(t *testing.T, r *lab.Runner) {
 		}
 	}
 	none(t, "left in HOME", inHome)
-	handedBack(t, r.Work)
+	lab.WantHandedBack(t, r.Work)
 }
 
 func TestStepsAfterOneThatExportedItsEnvironment(t *testing.T) {
 	allWays.each(t, func(t *testing.T, w way) {
 		j := w.start()
 		j.Must(`touch ~/token; CARRIED=yes env >>"$GITHUB_ENV"`)
-		equal(t, "a later step", j.Must("echo $CARRIED $(umask) $(ls ~); "+litter), "yes 0022 token")
+		lab.Equal(t, "a later step", j.Must("echo $CARRIED $(umask) $(ls ~); "+litter), "yes 0022 token")
 		if w.shell != "" { // Nothing is sure to end this job, so each step hands back.
-			handedBack(t, j.Workspace)
+			lab.WantHandedBack(t, j.Workspace)
 			strict := j.Do(lab.Step{Run: "mknod device c 1 3", Env: map[string]string{"STEPSHIM_STRICT": "true"}})
-			equal(t, "status of a strict step that leaves a device", strict.Status, 125)
+			lab.Equal(t, "status of a strict step that leaves a device", strict.Status, 125)
 			j.Must("rm device")
 		}
 		w.end(j)
@@ -109,8 +109,8 @@ func TestContainerWithTheJobsVolumesLeavesItsHome(t *testing.T) {
 		for _, image := range images {
 			for _, home := range []string{"/root", "/github/home"} {
 				seen := w.Engine.Must("run", "--rm", "--network=none", "--volumes-from", j.Container, "-e", "HOME="+home, image, "cat", "/github/home/.ssh/key")
-				equal(t, "the other container reads", seen, "key")
-				equal(t, "the job's files after it", j.Must(describe), before)
+				lab.Equal(t, "the other container reads", seen, "key")
+				lab.Equal(t, "the job's files after it", j.Must(describe), before)
 			}
 		}
 		w.end(j)
@@ -155,10 +155,10 @@ func TestLeftoversFromBeforeTheClockWasSetBack(t *testing.T) {
 		lab.MoveToDisk(t, w.Work, lab.DiskTimes{Ahead: time.Hour})
 		j := w.start()
 		if found := j.Must(`find "$RUNNER_TEMP" -name '*.old'`); strings.HasSuffix(t.Name(), "/wrapper") { // Only its hook needs no clock.
-			equal(t, "the job finds", found, "")
+			lab.Equal(t, "the job finds", found, "")
 		}
 		w.end(j)
-		equal(t, "the workspace", strings.Join(lab.List(t, j.Workspace), " "), "dir.old dir.old/file.old own.old")
+		lab.Equal(t, "the workspace", strings.Join(lab.List(t, j.Workspace), " "), "dir.old dir.old/file.old own.old")
 	})
 }
 
@@ -191,7 +191,7 @@ func TestNextJobSeesNoPromptWhereTheWipeRuns(t *testing.T) {
 				j.Start(lab.Step{Run: leave, Shell: cmp.Or(shell, "sh")}).Must()
 				end(j)
 				j = w.StartJob(lab.JobOptions{Repo: "acme/other", Image: w.image, Shell: w.shell})
-				equal(t, fmt.Sprintf("found after %s, with the shell %q", ending, shell), j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+				lab.Equal(t, fmt.Sprintf("found after %s, with the shell %q", ending, shell), j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
 				check(t, j.End())
 			}
 		}
@@ -206,7 +206,7 @@ func TestNextJobSeesNoPromptThatWasHandedBack(t *testing.T) {
 		j.Must(`mkdir -m 700 ~/.ssh; cd "$RUNNER_TEMP"; mkdir 0-early z-late; touch 0-early/a.prompt z-late/b.prompt`)
 		check(t, j.End())
 		j = w.StartJob(options)
-		equal(t, "the next job finds", j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
+		lab.Equal(t, "the next job finds", j.Must(`find "$RUNNER_TEMP" -name '*.prompt'`), "")
 		check(t, j.End())
 	})
 }

@@ -39,18 +39,18 @@ func TestGitHubJob(t *testing.T) {
 		everyKindOfStep(t, h, j)
 		j.Must(litter)
 		check(t, j.End())
-		handedBack(t, h.runner.Work)
+		lab.WantHandedBack(t, h.runner.Work)
 		none(t, "left in _temp", lab.List(t, h.runner.Temp))
 
 		j = h.runner.StartJob(lab.JobOptions{Image: options.Image})
-		equal(t, "the next job finds", j.Must(findLitter+"; rm -r litter; git status --short node"), "")
+		lab.Equal(t, "the next job finds", j.Must(findLitter+"; rm -r litter; git status --short node"), "")
 		check(t, j.End())
 	})
 }
 
 func controlJob(t *testing.T, r *lab.Runner, options lab.JobOptions) {
 	j := r.StartJob(options)
-	equal(t, "control: umask", j.Must("umask"), "0000")
+	lab.Equal(t, "control: umask", j.Must("umask"), "0000")
 	contains(t, "control: git", j.Run("git init -q; git status").Stderr, "dubious ownership")
 	j.Must(litter)
 	check(t, j.End())
@@ -59,17 +59,17 @@ func controlJob(t *testing.T, r *lab.Runner, options lab.JobOptions) {
 }
 
 func everyKindOfStep(t *testing.T, h *host, j *lab.Job) {
-	equal(t, "run step", j.Run(`echo $(umask) $HOME $(stat -c '%a %u' ~); echo run >~/notes`), lab.Result{Stdout: "0022 /github/home " + h.homeMode("0") + " 0\n"})
+	lab.Equal(t, "run step", j.Run(`echo $(umask) $HOME $(stat -c '%a %u' ~); echo run >~/notes`), lab.Result{Stdout: "0022 /github/home " + h.homeMode("0") + " 0\n"})
 	node := `const fs = require("fs"); fs.writeFileSync("node", ""); fs.appendFileSync(process.env.HOME + "/notes", "node\n"); console.log(process.umask())`
-	equal(t, "node action", j.Do(lab.Step{Node: node}), lab.Result{Stdout: "18\n"})
+	lab.Equal(t, "node action", j.Do(lab.Step{Node: node}), lab.Result{Stdout: "18\n"})
 	j.Must("git init -q; git add node; git -c user.name=a -c user.email=a@example.com commit -qm first; mkdir -m 555 sealed")
 
 	sealed := entry(t, j.Workspace, "sealed")
-	equal(t, "Docker action", j.Start(action(h, "echo action >>~/notes; touch action; wget -qO- web/group | head -1")).Must(), "root:x:0:")
-	equal(t, "HOME after the action", j.Must("echo $(cat ~/notes) $(stat -c '%a %u' ~ action)"), "run node action "+h.homeMode("0")+" 0 644 0")
-	equal(t, "the job's directory after the action", entry(t, j.Workspace, "sealed"), sealed)
-	equal(t, "root's file is the runner's in mid-job", entry(t, j.Workspace, "node").UID == lab.UID, h.mapped)
-	equal(t, "the service's first process", h.sh(j.Services[0], "cat /proc/1/comm"), "httpd")
+	lab.Equal(t, "Docker action", j.Start(action(h, "echo action >>~/notes; touch action; wget -qO- web/group | head -1")).Must(), "root:x:0:")
+	lab.Equal(t, "HOME after the action", j.Must("echo $(cat ~/notes) $(stat -c '%a %u' ~ action)"), "run node action "+h.homeMode("0")+" 0 644 0")
+	lab.Equal(t, "the job's directory after the action", entry(t, j.Workspace, "sealed"), sealed)
+	lab.Equal(t, "root's file is the runner's in mid-job", entry(t, j.Workspace, "node").UID == lab.UID, h.mapped)
+	lab.Equal(t, "the service's first process", h.sh(j.Services[0], "cat /proc/1/comm"), "httpd")
 }
 
 func TestDeletionRemovesHome(t *testing.T) {
@@ -77,10 +77,10 @@ func TestDeletionRemovesHome(t *testing.T) {
 		h.install()
 		for _, user := range []string{"0", "1001:1001", "1234"} {
 			j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), Options: "--user " + user, NoWipe: true})
-			equal(t, "HOME of "+user, j.Must("mkdir ~/.ssh; touch ~/.ssh/key; echo $HOME $(stat -c '%a %u' ~)"), "/github/home "+h.homeMode(user)+" "+strings.TrimSuffix(user, ":1001"))
+			lab.Equal(t, "HOME of "+user, j.Must("mkdir ~/.ssh; touch ~/.ssh/key; echo $HOME $(stat -c '%a %u' ~)"), "/github/home "+h.homeMode(user)+" "+strings.TrimSuffix(user, ":1001"))
 			check(t, j.End())
 			none(t, "left in the HOME of "+user, lab.List(t, h.runner.Temp+"/_github_home"))
-			handedBack(t, h.runner.Work)
+			lab.WantHandedBack(t, h.runner.Work)
 		}
 	})
 }
@@ -91,7 +91,7 @@ func TestActionsOfAJobWithNoContainer(t *testing.T) {
 		j := h.runner.StartJob(lab.JobOptions{})
 		j.Start(action(h, "echo kept >~/note; "+litter)).Must()
 		j.Must("rm -r litter")
-		equal(t, "the second action finds", j.Start(action(h, "cat ~/note")).Must(), "kept")
+		lab.Equal(t, "the second action finds", j.Start(action(h, "cat ~/note")).Must(), "kept")
 		check(t, j.End())
 		none(t, "left in _temp", lab.List(t, h.runner.Temp))
 	})
@@ -111,12 +111,12 @@ func TestEngineIsKilled(t *testing.T) {
 				foreign++
 			}
 		}
-		equal(t, "all is the runner's, with no clean-up", foreign == 0, h.mapped)
+		lab.Equal(t, "all is the runner's, with no clean-up", foreign == 0, h.mapped)
 
 		j = h.runner.StartJob(options)
-		equal(t, "the next job finds", j.Must(findLitter), "")
+		lab.Equal(t, "the next job finds", j.Must(findLitter), "")
 		check(t, j.End())
-		handedBack(t, h.runner.Work)
+		lab.WantHandedBack(t, h.runner.Work)
 		none(t, "left in _temp", lab.List(t, h.runner.Temp))
 	})
 }
@@ -130,8 +130,8 @@ func TestWorkerIsKilled(t *testing.T) {
 		j.KillWorker()
 
 		j = h.runner.StartJob(options)
-		equal(t, "the next job finds", j.Must(findLitter+`; test -s "$GITHUB_EVENT_PATH"`), "")
-		handedBack(t, j.Workspace)
+		lab.Equal(t, "the next job finds", j.Must(findLitter+`; test -s "$GITHUB_EVENT_PATH"`), "")
+		lab.WantHandedBack(t, j.Workspace)
 		check(t, j.End())
 	})
 }
@@ -146,10 +146,10 @@ func TestLeftoversFromBeforeTheInstall(t *testing.T) {
 
 		h.install()
 		j = h.runner.StartJob(options)
-		equal(t, "the job finds", j.Must(findLitter+"; rm -r litter; touch $RUNNER_TOOL_CACHE/go/new; echo new >>private; cat private"), "old\nnew")
-		equal(t, "it is mapped", entry(t, h.runner.Tool, "go/new").UID == lab.UID, h.mapped)
+		lab.Equal(t, "the job finds", j.Must(findLitter+"; rm -r litter; touch $RUNNER_TOOL_CACHE/go/new; echo new >>private; cat private"), "old\nnew")
+		lab.Equal(t, "it is mapped", entry(t, h.runner.Tool, "go/new").UID == lab.UID, h.mapped)
 		check(t, j.End())
-		handedBack(t, h.runner.Work)
+		lab.WantHandedBack(t, h.runner.Work)
 	})
 }
 
@@ -160,7 +160,7 @@ func TestJobCannotChangeWhoTheRunnerIs(t *testing.T) {
 		j.Must("chown 1234:1234 /__w")
 		j.Start(action(h, "touch made")).Must()
 		check(t, j.End())
-		handedBack(t, h.runner.Work)
+		lab.WantHandedBack(t, h.runner.Work)
 	})
 }
 
@@ -170,18 +170,18 @@ func TestBesideTheDockerWrapper(t *testing.T) {
 		succeeds(t, h.runner.Run(lab.Ctl(t), "install", "github", h.runner.Dir))
 		const countShims = "ps -o args | grep -o '[/].stepshim/stepshim' | wc -l"
 		j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox)})
-		equal(t, "shims in the job: PID 1 and this step's", j.Run(countShims), lab.Result{Stdout: "2\n"})
-		equal(t, "shims in an action", j.Start(action(h, countShims)).Must(), "1")
+		lab.Equal(t, "shims in the job: PID 1 and this step's", j.Run(countShims), lab.Result{Stdout: "2\n"})
+		lab.Equal(t, "shims in an action", j.Start(action(h, countShims)).Must(), "1")
 		j.Must(litter + "; touch armed; chmod 4755 armed")
-		equal(t, "it is mapped", entry(t, j.Workspace, "armed").UID == lab.UID, h.mapped)
+		lab.Equal(t, "it is mapped", entry(t, j.Workspace, "armed").UID == lab.UID, h.mapped)
 		check(t, j.End())
-		handedBack(t, h.runner.Work)
-		equal(t, "mode of the setuid file", entry(t, j.Workspace, "armed").Mode&0o7777, 0o755)
+		lab.WantHandedBack(t, h.runner.Work)
+		lab.Equal(t, "mode of the setuid file", entry(t, j.Workspace, "armed").Mode&0o7777, 0o755)
 		contains(t, "the wrapper's report", read(t, h.runner.Dir+"/.stepshim/log"), "set-ID")
-		equal(t, "the runtime reports it too", strings.Contains(h.runtimeLog(), "set-ID"), false)
+		lab.Equal(t, "the runtime reports it too", strings.Contains(h.runtimeLog(), "set-ID"), false)
 
 		j = h.runner.StartJob(lab.JobOptions{})
-		equal(t, "an action's standard error", strings.Contains(j.Do(action(h, litter)).Stderr, "stepshim"), false)
+		lab.Equal(t, "an action's standard error", strings.Contains(j.Do(action(h, litter)).Stderr, "stepshim"), false)
 		check(t, os.Remove(j.Workspace+"/armed"))
 		j.Must("rm -r litter")
 		check(t, j.End())
@@ -192,7 +192,7 @@ func TestBesideTheDockerWrapper(t *testing.T) {
 func TestDoctorTellsWhetherMappingIsInEffect(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, h *host) {
 		doctor := func() string { return h.runner.Run(lab.Ctl(t), "doctor", h.runner.Dir).Stdout }
-		equal(t, "control: doctor speaks of it", strings.Contains(doctor(), "ID mapping"), false)
+		lab.Equal(t, "control: doctor speaks of it", strings.Contains(doctor(), "ID mapping"), false)
 		h.install()
 		contains(t, "doctor", doctor(), map[bool]string{true: "ID mapping is in effect", false: "ID mapping is not in effect"}[h.mapped])
 	})

@@ -16,7 +16,7 @@ func TestActionLeavesTheDataOfARunningContainer(t *testing.T) {
 		check(t, os.Chown(data, 999, 999))
 		database := h.Container("--user", "999", "-v", data+":/data", image, "sleep", "inf")
 		succeeds(t, j.Do(lab.Step{Image: image, Args: []string{"touch", "out"}}))
-		equal(t, "owner of the action's output", entry(t, j.Workspace, "out").UID, lab.UID)
+		lab.Equal(t, "owner of the action's output", entry(t, j.Workspace, "out").UID, lab.UID)
 		h.Must("exec", database, "touch", "/data/still-mine")
 		check(t, j.End())
 	})

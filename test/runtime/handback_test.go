@@ -33,7 +33,7 @@ done
 			{"a b c", lab.ChangeOnlyContent("a")}, {"a", lab.ChangeOnlyContent("b")}, {"b", ""},
 		} {
 			j := w.start()
-			equal(t, fmt.Sprint("built by job ", i+1), j.Must(lab.IncrementalBuild+job.then), job.builds)
+			lab.Equal(t, fmt.Sprint("built by job ", i+1), j.Must(lab.IncrementalBuild+job.then), job.builds)
 			j.Must(clones)
 			w.end(j)
 		}
@@ -55,7 +55,7 @@ func TestMissingDirectoryInASettingFailsNoStep(t *testing.T) {
 	h := newHost(t, false)
 	for _, variable := range []string{"STEPSHIM_OUTPUT", "STEPSHIM_CACHE", "STEPSHIM_HOME"} {
 		j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), ContainerEnv: map[string]string{variable: "/no/such/directory"}})
-		equal(t, "the umask with "+variable, j.Must("touch file ~/file; umask"), "0022")
+		lab.Equal(t, "the umask with "+variable, j.Must("touch file ~/file; umask"), "0022")
 		check(t, j.End())
 		jobHasEnded(t, h.runner)
 	}
@@ -72,7 +72,7 @@ func TestGuessedMountGivesBackWhatRootMade(t *testing.T) {
 	h.sh(id, "mkdir roots others; chown 999 others", "--user=0")
 	h.Must("rm", "--force", id)
 	for name, uid := range map[string]int{"old-roots": 0, "old-others": 999, "own": 1234, "roots": lab.UID, "others": 999} {
-		equal(t, "the owner of "+name, entry(t, tree, name).UID, uid)
+		lab.Equal(t, "the owner of "+name, entry(t, tree, name).UID, uid)
 	}
 }
 
@@ -106,7 +106,7 @@ func TestGitLabsStagesFindTheProjectAsTheLastLeftIt(t *testing.T) {
 		succeeds(t, build("cd $CI_PROJECT_DIR; echo after_script >>out/log; touch out/report"))
 		succeeds(t, helper("cd $CI_PROJECT_DIR; git status --short"))
 		for path, uid := range map[string]int{"acme/app": 0, "acme/app/.git": 0, "acme/app/out": 1234} {
-			equal(t, name+": the owner of "+path, entry(t, builds, path).UID, uid)
+			lab.Equal(t, name+": the owner of "+path, entry(t, builds, path).UID, uid)
 		}
 	}
 }

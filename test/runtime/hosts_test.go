@@ -51,7 +51,7 @@ func TestRecursivelyReadOnlyMountIsUntouched(t *testing.T) {
 	unchanged()
 	contains(t, "the spec", read(t, spec), `"rro"`)
 	h.Must("rm", "--force", job("rw"))
-	equal(t, "control: owner in a writable mount", entry(t, tree, "pg/tool").UID, lab.UID)
+	lab.Equal(t, "control: owner in a writable mount", entry(t, tree, "pg/tool").UID, lab.UID)
 }
 
 func TestDatabaseUnderPlainRuncIsUntouched(t *testing.T) {
@@ -64,7 +64,7 @@ func TestDatabaseUnderPlainRuncIsUntouched(t *testing.T) {
 	succeeds(t, h.run(tree, "touch other"))
 	succeeds(t, h.run(tree, "touch job", asJob))
 	unchanged()
-	equal(t, "control: owner of the job's file", entry(t, tree, "job").UID, lab.UID)
+	lab.Equal(t, "control: owner of the job's file", entry(t, tree, "job").UID, lab.UID)
 }
 
 func TestWorkFolderThatIsASharedDisk(t *testing.T) {
@@ -75,12 +75,12 @@ func TestWorkFolderThatIsASharedDisk(t *testing.T) {
 		j := w.start()
 		j.Must("touch out")
 		check(t, j.End())
-		handedBack(t, j.Workspace)
+		lab.WantHandedBack(t, j.Workspace)
 		lab.WriteFile(t, 0, j.Workspace+"/late", "", 0o600)
 		succeeds(t, w.Run(lab.Ctl(t), "repair", w.Dir))
-		handedBack(t, j.Workspace)
+		lab.WantHandedBack(t, j.Workspace)
 		unchanged()
-		equal(t, "the swap file", entry(t, w.Work, "swapfile"), swap)
+		lab.Equal(t, "the swap file", entry(t, w.Work, "swapfile"), swap)
 	})
 }
 
@@ -94,7 +94,7 @@ func TestDefaultRuntimeStillRunsEveryContainer(t *testing.T) {
 	}
 	h.Reload()
 	job := h.idle(h.tree("a"), asJob)
-	equal(t, "the job's first process", h.sh(job, "cat /proc/1/comm"), "stepshim")
+	lab.Equal(t, "the job's first process", h.sh(job, "cat /proc/1/comm"), "stepshim")
 	contains(t, "the sandbox's calls", read(t, calls), job)
 	other := h.idle(lab.Dir(t, 0))
 	contains(t, "the sandbox's calls", read(t, calls), other)
@@ -106,9 +106,9 @@ func TestInstallRefusesWhatDockerdHasAsAFlag(t *testing.T) {
 	h := &host{Engine: e, t: t, runner: lab.NewRunner(t, e)}
 	install := []string{"install", "runtime", "--runc", h.Runc(), "--work-dir", h.runner.Work}
 	refused := h.ctl(append(install, "--default")...)
-	equal(t, "status", refused.Status, 2)
+	lab.Equal(t, "status", refused.Status, 2)
 	contains(t, "the message", refused.Stderr, "has the flag --default-runtime")
-	equal(t, "daemon.json", read(t, h.DaemonJSON), "{}\n")
+	lab.Equal(t, "daemon.json", read(t, h.DaemonJSON), "{}\n")
 	succeeds(t, h.ctl(install...))
 	h.Restart()
 	succeeds(t, h.run(h.tree("a"), "true", "--runtime=stepshim"))
@@ -119,15 +119,15 @@ func TestFileBesideAnExecsProcessFileIsUntouched(t *testing.T) {
 	t.Parallel()
 	h, notes := newHost(t, false), lab.Dir(t, 0)
 	h.useAsDefault(before(t, h.RuntimeDir()+"/stepshim-runtime", `[ "$last" != --process ] || { echo theirs >"$arg.new"; printf %s "$arg.new" >`+notes+`/path; }`))
-	equal(t, "the exec's parent", h.sh(h.idle(h.tree("a"), asJob), "cat /proc/$PPID/comm"), "stepshim")
-	equal(t, "the file", read(t, read(t, notes+"/path")), "theirs\n")
+	lab.Equal(t, "the exec's parent", h.sh(h.idle(h.tree("a"), asJob), "cat /proc/$PPID/comm"), "stepshim")
+	lab.Equal(t, "the file", read(t, read(t, notes+"/path")), "theirs\n")
 }
 
 // An unprivileged LXC guest is a user namespace with a range of IDs to itself. No engine runs in this
 // one, so the test makes the engine's calls, and writes what the container would.
 func TestGuestsRootIsNotTheRunner(t *testing.T) {
 	const root, runner = 100000, 100000 + lab.UID
-	s, bundle := newSite(t, "{}"), lab.Dir(t, root)
+	s, bundle := newDaemonJSON(t, "{}"), lab.Dir(t, root)
 	tree := s.work + "/runner"
 	check(t, errors.Join(os.Chown(s.work, root, root), os.Mkdir(tree, 0o777), os.Chown(tree, runner, runner)))
 	succeeds(t, s.install())
@@ -152,7 +152,7 @@ func TestEngineThatRefusesNoNewPrivileges(t *testing.T) {
 	t.Parallel()
 	h := newPlainHost(t, false)
 	h.useAsDefault(before(t, h.Runc(), `[ "$last" != --bundle ] || ! grep -q '"noNewPrivileges":true' "$arg/config.json" || exit 1`))
-	equal(t, "control: it starts", h.run(lab.Dir(t, 0), "true", "--security-opt=no-new-privileges").Status == 0, false)
+	lab.Equal(t, "control: it starts", h.run(lab.Dir(t, 0), "true", "--security-opt=no-new-privileges").Status == 0, false)
 	succeeds(t, h.runner.Run(lab.Ctl(t), "install", "github", h.runner.Dir))
 	j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), NoWipe: true})
 	j.Must(litter)
@@ -175,11 +175,11 @@ func TestJobRunsWhereAContainerCannotExecuteTheShim(t *testing.T) {
 		succeeds(t, result)
 		contains(t, "the warning", result.Stderr, "runs without stepshim")
 	}
-	equal(t, "PID 1 of each run", read(t, j.Workspace+"/runs"), "stepshim\nsh\nsh\n")
+	lab.Equal(t, "PID 1 of each run", read(t, j.Workspace+"/runs"), "stepshim\nsh\nsh\n")
 	check(t, j.End())
 
 	j = h.runner.StartJob(lab.JobOptions{Image: image, NoWipe: true})
-	equal(t, "PID 1 of a job container", j.Must("cat /proc/1/comm"), "tail")
+	lab.Equal(t, "PID 1 of a job container", j.Must("cat /proc/1/comm"), "tail")
 	j.Must(litter)
 	check(t, j.End())
 	jobHasEnded(t, h.runner)
@@ -200,8 +200,8 @@ func TestMappingFollowsTheFilesystemThatIsMountedNow(t *testing.T) {
 	t.Parallel()
 	h := newHost(t, true)
 	tree := h.tree("a")
-	equal(t, "owner through the mapping", succeeds(t, h.run(tree, "stat -c %u .")), "0")
+	lab.Equal(t, "owner through the mapping", succeeds(t, h.run(tree, "stat -c %u .")), "0")
 	check(t, errors.Join(unix.Mount("none", tree, "ramfs", 0, ""), os.Chown(tree, lab.UID, lab.UID)))
-	equal(t, "owner on ramfs", succeeds(t, h.run(tree, "touch made; stat -c %u .", asJob)), "1001")
-	handedBack(t, tree)
+	lab.Equal(t, "owner on ramfs", succeeds(t, h.run(tree, "touch made; stat -c %u .", asJob)), "1001")
+	lab.WantHandedBack(t, tree)
 }

@@ -22,7 +22,7 @@ type site struct {
 const operatorsJSON = "{\r\n\t\"log-opts\": {\"max-size\": \"10m\"},\r\n\t\"default-runtime\": \"other\",\r\n" +
 	"\t\"runtimes\": {\"other\": {\"path\": \"runc\"}, \"loud\": {\"path\": \"runc\", \"runtimeArgs\": [\"--debug\"]}},\r\n\t\"future\": [1.50, \"<é>\"]\r\n}"
 
-func newSite(t *testing.T, daemonJSON string) *site {
+func newDaemonJSON(t *testing.T, daemonJSON string) *site {
 	top := lab.Dir(t, 0)
 	s := &site{t, top, top + "/etc/daemon.json", top + "/work"}
 	check(t, os.Mkdir(top+"/etc", 0o755))
@@ -66,7 +66,7 @@ func sameJSON(t *testing.T, got, want string) {
 }
 
 func TestInstallAndUninstall(t *testing.T) {
-	s := newSite(t, operatorsJSON)
+	s := newDaemonJSON(t, operatorsJSON)
 	s.changesNothing("a dry run", func() { contains(t, "a dry run", succeeds(t, s.install("--dry-run")), "would edit "+s.daemonJSON) })
 
 	reader, err := os.Open(s.daemonJSON)
@@ -75,8 +75,8 @@ func TestInstallAndUninstall(t *testing.T) {
 	contains(t, "install on runc 1.1", succeeds(t, s.install("--map-root")), "mapping is not possible")
 	old, err := io.ReadAll(reader)
 	check(t, err)
-	equal(t, "what a reader of the old file gets", string(old), operatorsJSON)
-	equal(t, "mode", entry(t, s.top, "etc/daemon.json").Mode&0o777, 0o640)
+	lab.Equal(t, "what a reader of the old file gets", string(old), operatorsJSON)
+	lab.Equal(t, "mode", entry(t, s.top, "etc/daemon.json").Mode&0o777, 0o640)
 	sameJSON(t, read(t, s.daemonJSON), fmt.Sprintf(`{"log-opts": {"max-size": "10m"}, "future": [1.5, "<é>"], "default-runtime": "stepshim",
 		"runtimes": {"other": {"path": "runc"}, "loud": {"path": "runc", "runtimeArgs": ["--debug"]},
 		"stepshim": {"path": "%s/etc/stepshim/stepshim-runtime"}}}`, s.top))
@@ -85,21 +85,21 @@ func TestInstallAndUninstall(t *testing.T) {
 	contains(t, "install on runc 1.4", succeeds(t, s.install("--runc", lab.Tool(t, "runc"))), "will be ID-mapped")
 	s.changesNothing("a dry uninstall", func() { succeeds(t, s.uninstall("--dry-run")) })
 	succeeds(t, s.uninstall())
-	equal(t, "daemon.json", read(t, s.daemonJSON), operatorsJSON)
-	equal(t, "what is left", strings.Join(lab.List(t, s.top), " "), "etc etc/daemon.json work")
+	lab.Equal(t, "daemon.json", read(t, s.daemonJSON), operatorsJSON)
+	lab.Equal(t, "what is left", strings.Join(lab.List(t, s.top), " "), "etc etc/daemon.json work")
 	s.changesNothing("a second uninstall", func() { contains(t, "a second uninstall", succeeds(t, s.uninstall()), "not installed") })
 }
 
 func TestUninstallRemovesADaemonJSONThatInstallMade(t *testing.T) {
-	s := newSite(t, "")
+	s := newDaemonJSON(t, "")
 	succeeds(t, s.install())
 	succeeds(t, s.uninstall())
-	equal(t, "what is left", strings.Join(lab.List(t, s.top), " "), "etc work")
+	lab.Equal(t, "what is left", strings.Join(lab.List(t, s.top), " "), "etc work")
 }
 
 func TestUninstallKeepsTheOperatorsEdits(t *testing.T) {
 	for _, upgraded := range []bool{false, true} {
-		s := newSite(t, operatorsJSON)
+		s := newDaemonJSON(t, operatorsJSON)
 		succeeds(t, s.install())
 		lab.WriteFile(t, 0, s.daemonJSON, strings.Replace(read(t, s.daemonJSON), "10m", "20m", 1), 0o640)
 		if upgraded {
@@ -129,11 +129,11 @@ func TestInstallRefuses(t *testing.T) {
 		{`{"default-runtime": "runsc", "runtimes": {"runsc": {"path": "runc", "runtimeArgs": ["--platform=kvm"]}}}`, "--default", "would lose it"},
 		{`{"default-runtime": "io.containerd.runsc.v1"}`, "--default", "would lose it"},
 	} {
-		s := newSite(t, c.daemonJSON)
+		s := newDaemonJSON(t, c.daemonJSON)
 		s.changesNothing(c.want, func() {
 			for _, mode := range []string{"--dry-run=true", "--dry-run=false"} {
 				r := s.install(c.flag, mode)
-				equal(t, c.want+": it succeeded", r.Status == 0, false)
+				lab.Equal(t, c.want+": it succeeded", r.Status == 0, false)
 				contains(t, "the message", r.Stderr, c.want)
 			}
 		})
@@ -141,7 +141,7 @@ func TestInstallRefuses(t *testing.T) {
 }
 
 func TestInstallWritesOnlyWhereItIsTold(t *testing.T) {
-	s := newSite(t, "{}")
+	s := newDaemonJSON(t, "{}")
 	trace := lab.Dir(t, 0) + "/trace"
 	cmd := s.command("install", "--work-dir", s.work, "--dir", s.top+"/opt/runtime", "--cache", s.top+"/cache")
 	traced := exec.Command("strace", append([]string{"-fzo", trace, "-e", "trace=%file", "-e", "signal=none"}, cmd.Args...)...)
@@ -156,8 +156,8 @@ func TestInstallWritesOnlyWhereItIsTold(t *testing.T) {
 			}
 		}
 	}
-	equal(t, "writes were seen", writes > 0, true)
-	equal(t, "beside daemon.json", strings.Join(lab.List(t, s.top+"/etc"), " "), "daemon.json")
+	lab.Equal(t, "writes were seen", writes > 0, true)
+	lab.Equal(t, "beside daemon.json", strings.Join(lab.List(t, s.top+"/etc"), " "), "daemon.json")
 	succeeds(t, s.uninstall())
 	none(t, "left in --dir", lab.List(t, s.top+"/opt"))
 }
@@ -170,24 +170,24 @@ func TestLifeOfAnInstallation(t *testing.T) {
 	succeeds(t, h.ctl("install", "runtime", "--runc", h.Runc(), "--work-dir", h.runner.Work))
 	h.Restart()
 	const firstProcess = "cat /proc/1/comm; true"
-	equal(t, "without --default", succeeds(t, h.run(tree, firstProcess, asJob)), "sh")
-	equal(t, "by its name", succeeds(t, h.run(tree, firstProcess, asJob, "--runtime=stepshim")), "stepshim")
+	lab.Equal(t, "without --default", succeeds(t, h.run(tree, firstProcess, asJob)), "sh")
+	lab.Equal(t, "by its name", succeeds(t, h.run(tree, firstProcess, asJob, "--runtime=stepshim")), "stepshim")
 
 	// Later releases must go on reading this.
 	other := lab.Dir(t, lab.UID)
 	config := fmt.Sprintf(`{"format": 1, "runc": %q, "work_dirs": [%q]}`, h.Runc(), other)
 	lab.WriteFile(t, 0, h.RuntimeDir()+"/config.json", config, 0o644)
 	id := h.idle(other, asJob, "--runtime=stepshim")
-	equal(t, "with a configuration of format 1", h.sh(id, "mkdir -m 0 shut; "+firstProcess), "stepshim")
+	lab.Equal(t, "with a configuration of format 1", h.sh(id, "mkdir -m 0 shut; "+firstProcess), "stepshim")
 
 	notes := succeeds(t, h.ctl("uninstall", "runtime"))
 	contains(t, "uninstall during a job", notes, "Run this command again")
 	contains(t, "uninstall", notes, "systemctl restart docker")
-	equal(t, "daemon.json", read(t, h.DaemonJSON), "{}\n")
-	equal(t, "the job's next step", h.sh(id, "umask"), "0022")
+	lab.Equal(t, "daemon.json", read(t, h.DaemonJSON), "{}\n")
+	lab.Equal(t, "the job's next step", h.sh(id, "umask"), "0022")
 	h.Must("rm", "--force", id)
 	h.Restart()
 	succeeds(t, h.ctl("uninstall", "runtime"))
 	_, err := os.Stat(h.RuntimeDir())
-	equal(t, "the runtime is gone", os.IsNotExist(err), true)
+	lab.Equal(t, "the runtime is gone", os.IsNotExist(err), true)
 }

@@ -76,7 +76,7 @@ func sparesNextJob(t *testing.T, h *host, next *lab.Job, resume func()) {
 	id := next.Must("echo $GITHUB_RUN_ID")
 	for name, was := range before {
 		if strings.Contains(name, "next"+id) {
-			equal(t, name, after[name], was)
+			lab.Equal(t, name, after[name], was)
 		}
 	}
 }
@@ -88,7 +88,7 @@ func TestLateCleanUpSparesTheNextJob(t *testing.T) {
 			resume := stalledJob(t, h, func() string { return filepath.Join(h.runner.Work, name) })
 			next := h.runner.StartJob(lab.JobOptions{})
 			sparesNextJob(t, h, next, resume)
-			handedBack(t, next.Workspace+"/litter")
+			lab.WantHandedBack(t, next.Workspace+"/litter")
 			check(t, next.End())
 		}
 	})
@@ -108,10 +108,10 @@ func TestNextContainerOvertakesTheCleanUp(t *testing.T) {
 		h.install()
 		resume := stalledJob(t, h, func() string { return recordFile(t, h) })
 		next := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox)})
-		equal(t, "the next job finds", next.Must(findLitter), "")
+		lab.Equal(t, "the next job finds", next.Must(findLitter), "")
 		sparesNextJob(t, h, next, resume)
 		check(t, next.End())
-		handedBack(t, h.runner.Work)
+		lab.WantHandedBack(t, h.runner.Work)
 	})
 }
 
@@ -135,5 +135,5 @@ func TestNextContainerWaitsForTheCleanUp(t *testing.T) {
 		}
 	}
 	resume()
-	equal(t, "mode that the next container sees", next.Must(), "700")
+	lab.Equal(t, "mode that the next container sees", next.Must(), "700")
 }

@@ -111,13 +111,6 @@ func (h *host) ctl(args ...string) lab.Result {
 
 var check = lab.Check
 
-func equal[V comparable](t *testing.T, what string, got, want V) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
-	}
-}
-
 func contains(t *testing.T, what, got, want string) {
 	t.Helper()
 	if !strings.Contains(got, want) {
@@ -138,11 +131,6 @@ func succeeds(t *testing.T, r lab.Result) string {
 		t.Fatalf("the command failed: %v", r)
 	}
 	return strings.TrimSpace(r.Stdout)
-}
-
-func handedBack(t *testing.T, tree string) {
-	t.Helper()
-	none(t, "not handed back", lab.NotHandedBack(t, tree, lab.UID))
 }
 
 func notHandedBack(t *testing.T, what, tree string) {

@@ -14,14 +14,14 @@ func TestOffSwitchAndLog(t *testing.T) {
 	for _, c := range []struct{ value, want string }{{"0", "0022 stepshim"}, {"1", "0000 tail"}} {
 		j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), ContainerEnv: map[string]string{"STEPSHIM_DISABLE": c.value}, NoWipe: true})
 		j.Must(litter)
-		equal(t, "with STEPSHIM_DISABLE="+c.value, j.Must("echo $(umask) $(cat /proc/1/comm)"), c.want)
+		lab.Equal(t, "with STEPSHIM_DISABLE="+c.value, j.Must("echo $(umask) $(cat /proc/1/comm)"), c.want)
 		check(t, j.End())
 		jobHasEnded(t, h.runner)
 	}
 	for i, job := range lab.LoggedJobs(t, lab.Run(t, exec.Command(lab.Ctl(t), "log", "--json", h.RuntimeDir())), 2) {
-		equal(t, "the job", job.Summary(), "runtime, acme/app, build, containers stopped, job")
-		equal(t, "it is logged as disabled", job.Disabled, i == 1)
-		equal(t, "it counts what was handed back", job.HandedBack > 0, true)
+		lab.Equal(t, "the job", job.Summary(), "runtime, acme/app, build, containers stopped, job")
+		lab.Equal(t, "it is logged as disabled", job.Disabled, i == 1)
+		lab.Equal(t, "it counts what was handed back", job.HandedBack > 0, true)
 	}
 }
 
@@ -32,7 +32,7 @@ func TestDoctorSeesTheRuntimesTrouble(t *testing.T) {
 		succeeds(t, h.run(h.tree("a"), script, asJob))
 		return lab.Run(t, exec.Command(lab.Ctl(t), "doctor", h.runner.Dir)).Stdout
 	}
-	equal(t, "control: it speaks of trouble", strings.Contains(doctor("touch file"), "had trouble"), false)
+	lab.Equal(t, "control: it speaks of trouble", strings.Contains(doctor("touch file"), "had trouble"), false)
 	contains(t, "doctor", doctor("mknod null c 1 3"), "log --trouble "+h.RuntimeDir())
 }
 
@@ -49,11 +49,11 @@ func TestCacheBoundsItself(t *testing.T) {
 	h.InstallRuntime(h.runner.Work, "--cache-size", "1MB")
 	kept := fill("newer")
 	contains(t, "the cache", kept, "newer")
-	equal(t, "the older entry is kept", strings.Contains(kept, "older"), false)
+	lab.Equal(t, "the older entry is kept", strings.Contains(kept, "older"), false)
 }
 
 func TestSecondInstallSaysWhatItChanged(t *testing.T) {
-	s := newSite(t, "{}")
+	s := newDaemonJSON(t, "{}")
 	contains(t, "the first install", succeeds(t, s.install("--json", "--cache", s.top+"/cache")), `"changed": true`)
 	contains(t, "the second", succeeds(t, s.install("--json")), `"changed": false`)
 	said := succeeds(t, lab.Run(t, s.command("install", "--work-dir", lab.Dir(t, lab.UID), "--cache-size", "1GB")))

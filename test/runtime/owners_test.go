@@ -19,7 +19,7 @@ func TestNoIDComesOutAsRoot(t *testing.T) {
 	done; mkdir -m 777 open; stat -c %u user-0 user-1001 user-65534; stat -c %g group-0 group-1001 group-65534`
 	roots := func(tree string, flags ...string) (id string, found []string) {
 		id = h.idle(tree, flags...)
-		equal(t, "IDs as the container sees them", h.sh(id, script), "0\n1001\n65534\n0\n1001\n65534")
+		lab.Equal(t, "IDs as the container sees them", h.sh(id, script), "0\n1001\n65534\n0\n1001\n65534")
 		for _, user := range []string{"1001:1001", "65534:65534", "1234:0"} {
 			h.sh(id, "touch open/"+user, "-u", user)
 		}
@@ -37,25 +37,25 @@ func TestNoIDComesOutAsRoot(t *testing.T) {
 	id, found := roots(tree, asJob)
 	none(t, "root's on disk", found)
 	h.Must("rm", "--force", id)
-	handedBack(t, tree)
+	lab.WantHandedBack(t, tree)
 }
 
 func TestOtherUsers(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, h *host) {
 		h.install()
 		tree := h.tree("a")
-		equal(t, "a container of the runner's", succeeds(t, h.run(tree, "mkdir -m 0 mine; stat -c %u . mine", "-u", "1001:1001")), "1001\n1001")
-		equal(t, "--user owner", succeeds(t, h.run(tree, "touch owner; id -u", asJob, "-e", "STEPSHIM_USER=owner")), "1001")
+		lab.Equal(t, "a container of the runner's", succeeds(t, h.run(tree, "mkdir -m 0 mine; stat -c %u . mine", "-u", "1001:1001")), "1001\n1001")
+		lab.Equal(t, "--user owner", succeeds(t, h.run(tree, "touch owner; id -u", asJob, "-e", "STEPSHIM_USER=owner")), "1001")
 		succeeds(t, h.run(tree, "mkdir theirs; chown nobody theirs; su -s /bin/sh nobody -c 'mkdir -m 700 theirs/private'", asJob))
-		handedBack(t, tree)
+		lab.WantHandedBack(t, tree)
 
 		id := h.idle(tree, asJob)
 		// Through a mapping the runner's files are root's, so its own number must be given them, like any other.
-		equal(t, "the runner's UID can write at once", h.Docker("exec", "-u", "1001", id, "touch", "early").Status == 0, !h.mapped)
+		lab.Equal(t, "the runner's UID can write at once", h.Docker("exec", "-u", "1001", id, "touch", "early").Status == 0, !h.mapped)
 		h.sh(id, "chown -R 1001:1001 .")
 		h.sh(id, "touch late", "-u", "1001:1001")
 		h.Must("rm", "--force", id)
-		handedBack(t, tree)
+		lab.WantHandedBack(t, tree)
 
 		h.sh(h.idle(tree, asJob, "-e", "STEPSHIM_USER=root"), "touch unmapped", "-u", "1001:1001", "-e", "STEPSHIM_USER=")
 	})
@@ -76,15 +76,15 @@ func TestDeletionFinishesWhatMappingLeaves(t *testing.T) {
 		h.sh(id, `mkdir -p ro/shut theirs; touch ro/shut/file theirs/file; chmod 0 ro/shut; chmod 555 ro; chown -R 1234:1234 theirs
 			for name in setuid setgid capable; do cp /bin/true $name; done; chmod 4755 setuid; chmod 2755 setgid; setcap cap_net_raw+ep capable`)
 		notHandedBack(t, "before the deletion", tree)
-		equal(t, "capability before the deletion", hasCapability(tree+"/capable"), true)
+		lab.Equal(t, "capability before the deletion", hasCapability(tree+"/capable"), true)
 
 		h.Must("rm", "--force", id)
-		handedBack(t, tree)
-		equal(t, "capability", hasCapability(tree+"/capable"), false)
+		lab.WantHandedBack(t, tree)
+		lab.Equal(t, "capability", hasCapability(tree+"/capable"), false)
 		for _, name := range []string{"setuid", "setgid"} {
-			equal(t, "mode of "+name, entry(t, tree, name).Mode&0o7777, 0o755)
+			lab.Equal(t, "mode of "+name, entry(t, tree, name).Mode&0o7777, 0o755)
 		}
-		equal(t, "the runner's own, older file", entry(t, tree, "own"), own)
+		lab.Equal(t, "the runner's own, older file", entry(t, tree, "own"), own)
 	})
 }
 
@@ -98,10 +98,10 @@ func TestTwoContainersShareATree(t *testing.T) {
 		before := lab.Snapshot(t, tree)
 		h.Must("rm", "--force", first)
 		none(t, "changed under the second container", before.Diff(lab.Snapshot(t, tree)))
-		equal(t, "the second container sees", h.sh(second, "stat -c %u sealed"), "0")
+		lab.Equal(t, "the second container sees", h.sh(second, "stat -c %u sealed"), "0")
 		h.Must("rm", "--force", second)
-		handedBack(t, tree)
-		equal(t, "mode of the first one's setuid file", entry(t, tree, "armed").Mode&0o7777, 0o755)
+		lab.WantHandedBack(t, tree)
+		lab.Equal(t, "mode of the first one's setuid file", entry(t, tree, "armed").Mode&0o7777, 0o755)
 	})
 }
 
@@ -114,8 +114,8 @@ func TestRootsOwnSourcesStayUsable(t *testing.T) {
 	lab.WriteFile(t, 0, kept+"/file", "", 0o600)
 	// The engine makes a missing source as root, here inside a live neighbour's tree.
 	succeeds(t, h.run(tree+"/missing", "cat /ro/secret >/file; touch made", "-v", kept+"/dir:/ro:ro", "-v", kept+"/file:/file"))
-	equal(t, "owner of the new file", entry(t, tree, "missing/made").UID, lab.UID)
-	equal(t, "owner in a read-only mount", entry(t, kept, "dir/secret").UID, 0)
+	lab.Equal(t, "owner of the new file", entry(t, tree, "missing/made").UID, lab.UID)
+	lab.Equal(t, "owner in a read-only mount", entry(t, kept, "dir/secret").UID, 0)
 }
 
 func TestFilesystemThatCannotBeMapped(t *testing.T) {
@@ -127,10 +127,10 @@ func TestFilesystemThatCannotBeMapped(t *testing.T) {
 	h.install()
 	id := h.idle(tree, asJob)
 	h.sh(id, "mkdir -m 0 shut")
-	equal(t, "owner in mid-job", entry(t, tree, "shut").UID, 0)
+	lab.Equal(t, "owner in mid-job", entry(t, tree, "shut").UID, 0)
 	contains(t, "the runtime's log", h.runtimeLog(), tree+" cannot be mapped")
 	h.Must("rm", "--force", id)
-	handedBack(t, tree)
+	lab.WantHandedBack(t, tree)
 }
 
 func TestUsernsRemap(t *testing.T) {
@@ -143,12 +143,12 @@ func TestUsernsRemap(t *testing.T) {
 			control, tree := h.tree("control"), h.tree("a")
 			check(t, errors.Join(os.Chmod(control, 0o777), os.Chmod(tree, 0o777))) // the container's root is a stranger there
 			succeeds(t, h.run(control, "mkdir -m 700 made", withoutRuntime))
-			equal(t, "control: owner", entry(t, control, "made").UID, lab.RemapBase)
-			equal(t, "run", h.run(tree, "mkdir -m 700 made; touch made/file"), lab.Result{})
-			handedBack(t, tree)
+			lab.Equal(t, "control: owner", entry(t, control, "made").UID, lab.RemapBase)
+			lab.Equal(t, "run", h.run(tree, "mkdir -m 700 made; touch made/file"), lab.Result{})
+			lab.WantHandedBack(t, tree)
 
 			j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox)})
-			equal(t, "a job's HOME", j.Run("mkdir -m 0 ~/shut; echo $(umask) $HOME"), lab.Result{Stdout: "0022 /github/home\n"})
+			lab.Equal(t, "a job's HOME", j.Run("mkdir -m 0 ~/shut; echo $(umask) $HOME"), lab.Result{Stdout: "0022 /github/home\n"})
 			check(t, j.End())
 			none(t, "left in _temp", lab.List(t, h.runner.Temp))
 		})

@@ -35,7 +35,7 @@ func TestHomeIsAsOnAHostedRunner(t *testing.T) {
 
 		j.Must(`echo {} >~/matcher.json; echo "::add-matcher::$HOME/matcher.json"`)
 
-		equal(t, "the image's git settings", j.Must("git config user.name || echo unset"), "unset")
+		lab.Equal(t, "the image's git settings", j.Must("git config user.name || echo unset"), "unset")
 
 		j.Must(`umask 077; mkdir /root/.ssh; printf 'Host deploy\nPort 2222\n' >/root/.ssh/config`)
 		for _, env := range []map[string]string{nil, {"HOME": "/root", "STEPSHIM_HOME": "keep"}} {
@@ -43,7 +43,7 @@ func TestHomeIsAsOnAHostedRunner(t *testing.T) {
 		}
 
 		j.Must("mkdir -p ~/.cargo/registry/cache/index; echo crate >~/.cargo/registry/cache/index/new.crate; tar -cf saved.tar -C ~ .cargo/registry/cache")
-		equal(t, "what the archive restores", j.Must("mkdir restored; tar -xf saved.tar -C restored; find restored ! -type d -printf '%y %f'"), "f new.crate")
+		lab.Equal(t, "what the archive restores", j.Must("mkdir restored; tar -xf saved.tar -C restored; find restored ! -type d -printf '%y %f'"), "f new.crate")
 		check(t, j.End())
 	})
 }
@@ -51,9 +51,9 @@ func TestHomeIsAsOnAHostedRunner(t *testing.T) {
 func TestContainersUserAndCommandAreDockers(t *testing.T) {
 	allWaysAndNone.each(t, func(t *testing.T, w way) {
 		j := w.StartJob(lab.JobOptions{Image: w.image, Shell: w.shell, Options: "--user 1001"})
-		equal(t, "IDs with --user 1001", j.Must("echo $(id -u) $(id -g)"), "1001 0")
+		lab.Equal(t, "IDs with --user 1001", j.Must("echo $(id -u) $(id -g)"), "1001 0")
 		cleared := w.Engine.Derive(w.image, `ENTRYPOINT [""]`+"\n"+`CMD ["echo", "ran"]`)
-		equal(t, "an action with an empty ENTRYPOINT", succeeds(t, j.Do(lab.Step{Image: cleared})), "ran")
+		lab.Equal(t, "an action with an empty ENTRYPOINT", succeeds(t, j.Do(lab.Step{Image: cleared})), "ran")
 		check(t, j.End())
 	})
 }
@@ -95,10 +95,10 @@ func TestOtherContainersRunAsUnderRunc(t *testing.T) {
 		h.Must("cp", files+"/in", id+":/w")
 		h.sh(id, "rm -r in; echo report >~/out")
 		h.Must("cp", id+":/root/out", files)
-		equal(t, name+": copied out of HOME", read(t, files+"/out"), "report\n")
+		lab.Equal(t, name+": copied out of HOME", read(t, files+"/out"), "report\n")
 
 		missing := h.Docker("run", "--detach", "--name", h.Name(), "--network=none", runtime, "-v", tree+":/w", h.Image(lab.Busybox), "nosuch")
-		equal(t, name+": status for a missing command", missing.Status, 127)
+		lab.Equal(t, name+": status for a missing command", missing.Status, 127)
 	}
 }
 
@@ -115,6 +115,6 @@ func TestHealthCheckThatTimesOutLeavesNoProcess(t *testing.T) {
 		h.Start("events", "--since=0", "--filter=container="+id).WaitLine("health_status: unhealthy")
 		first := h.sh(id, "head -n1 /probes")
 		gone := h.Docker("exec", id, "timeout", "10", "sh", "-c", "while test -e /proc/"+first+"; do :; done")
-		equal(t, name+": the wait for the first probe's end", gone, lab.Result{})
+		lab.Equal(t, name+": the wait for the first probe's end", gone, lab.Result{})
 	}
 }

@@ -49,7 +49,7 @@ func TestOtherContainersPassThrough(t *testing.T) {
 	sibling := h.runner.Work + "2" // its path begins with the work directory's
 	lab.WriteFile(t, lab.UID, sibling+"/file", "", 0o644)
 	in, out := calls(sibling)
-	equal(t, "what runc got", out, in)
+	lab.Equal(t, "what runc got", out, in)
 	for _, verb := range strings.Fields("create start exec pause resume ps update kill delete") {
 		contains(t, "the calls", in, "["+verb+"]")
 	}
@@ -82,6 +82,6 @@ func TestUnknownSpecFieldsSurvive(t *testing.T) {
 	check(t, runtime("delete", "--force", "one"))
 	edited := read(t, bundle+"/config.json")
 	contains(t, "the spec", edited, "uidMappings")
-	equal(t, "the spec is JSON", json.Valid([]byte(edited)), true)
-	equal(t, "unknown fields", strings.Count(edited, unknown), strings.Count(spec, unknown))
+	lab.Equal(t, "the spec is JSON", json.Valid([]byte(edited)), true)
+	lab.Equal(t, "unknown fields", strings.Count(edited, unknown), strings.Count(spec, unknown))
 }

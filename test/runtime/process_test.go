@@ -12,13 +12,13 @@ func TestExecUmaskAndFirstProcess(t *testing.T) {
 		h.install()
 		tree := h.tree("a")
 		const show = `echo $(umask) $HOME $(cat /proc/1/comm)`
-		equal(t, "control", h.sh(h.idle(h.tree("control"), withoutRuntime), show), "0000 /root sleep")
-		equal(t, "any other container", h.sh(h.idle(tree), show), "0022 /root sleep")
+		lab.Equal(t, "control", h.sh(h.idle(h.tree("control"), withoutRuntime), show), "0000 /root sleep")
+		lab.Equal(t, "any other container", h.sh(h.idle(tree), show), "0022 /root sleep")
 		job := h.idle(tree, asJob)
-		equal(t, "a job container", h.sh(job, show), "0022 /root stepshim")
-		equal(t, "an exec as another user", h.sh(job, "umask", "-u", "1234"), "0022")
+		lab.Equal(t, "a job container", h.sh(job, show), "0022 /root stepshim")
+		lab.Equal(t, "an exec as another user", h.sh(job, "umask", "-u", "1234"), "0022")
 		h.Must("stop", job)
-		equal(t, "status after TERM", h.Must("wait", job), "143")
+		lab.Equal(t, "status after TERM", h.Must("wait", job), "143")
 	})
 }
 
@@ -34,11 +34,11 @@ func TestFirstProcessReaps(t *testing.T) {
 	onBothRoutes(t, func(t *testing.T, h *host) {
 		h.install()
 		tree := h.tree("a")
-		equal(t, "control", orphan(h, h.idle(tree, withoutRuntime)), "zombie")
-		equal(t, "orphan", orphan(h, h.idle(tree, asJob)), "reaped")
+		lab.Equal(t, "control", orphan(h, h.idle(tree, withoutRuntime)), "zombie")
+		lab.Equal(t, "orphan", orphan(h, h.idle(tree, asJob)), "reaped")
 		id := h.idle(tree, asJob, "--init")
-		equal(t, "orphan with --init", orphan(h, id), "reaped")
-		equal(t, "inits with --init", h.sh(id, "cat /proc/[0-9]*/comm | grep -c docker-init || true"), "0")
+		lab.Equal(t, "orphan with --init", orphan(h, id), "reaped")
+		lab.Equal(t, "inits with --init", h.sh(id, "cat /proc/[0-9]*/comm | grep -c docker-init || true"), "0")
 	})
 }
 
@@ -49,16 +49,16 @@ func TestStreamsAndStatusAreTheCommands(t *testing.T) {
 		// The runtime has things to say here: it takes a setuid bit away, and may be unable to map.
 		const script = "touch armed; chmod 4755 armed; echo out; echo err >&2; exit 7"
 		want := lab.Result{Stdout: "out\n", Stderr: "err\n", Status: 7}
-		equal(t, "run", h.run(tree, script, asJob), want)
+		lab.Equal(t, "run", h.run(tree, script, asJob), want)
 		contains(t, "the runtime's log", h.runtimeLog(), "armed")
 
 		id := h.idle(tree, asJob)
-		equal(t, "exec", h.Docker("exec", id, "sh", "-c", script), want)
-		equal(t, "exec with a terminal", h.Docker("exec", "-t", id, "sh", "-c", "test -t 0 && echo tty"), lab.Result{Stdout: "tty\r\n"})
+		lab.Equal(t, "exec", h.Docker("exec", id, "sh", "-c", script), want)
+		lab.Equal(t, "exec with a terminal", h.Docker("exec", "-t", id, "sh", "-c", "test -t 0 && echo tty"), lab.Result{Stdout: "tty\r\n"})
 		cat := h.Command("exec", "-i", id, "cat")
 		cat.Stdin = strings.NewReader("input")
-		equal(t, "standard input", lab.Run(t, cat), lab.Result{Stdout: "input"})
-		equal(t, "logs", h.Docker("logs", id), lab.Result{})
+		lab.Equal(t, "standard input", lab.Run(t, cat), lab.Result{Stdout: "input"})
+		lab.Equal(t, "logs", h.Docker("logs", id), lab.Result{})
 	})
 }
 
@@ -68,9 +68,9 @@ func TestRestartedContainer(t *testing.T) {
 		tree := h.tree("a")
 		id := h.idle(tree)
 		h.Must("restart", "--time=0", id)
-		equal(t, "umask", h.sh(id, "mkdir -m 0 shut; umask"), "0022")
+		lab.Equal(t, "umask", h.sh(id, "mkdir -m 0 shut; umask"), "0022")
 		h.Must("kill", id)
 		h.Must("wait", id)
-		handedBack(t, tree)
+		lab.WantHandedBack(t, tree)
 	})
 }

@@ -42,7 +42,7 @@ func TestRootlessPodman(t *testing.T) {
 		succeeds(t, podman("--runtime", runtime, "rm", "--force", "--time=0", id))
 	}
 	job(runc, work+"/control")
-	equal(t, "control: owner", entry(t, work, "control/theirs").UID, subordinateBase+1233)
+	lab.Equal(t, "control: owner", entry(t, work, "control/theirs").UID, subordinateBase+1233)
 	job(dir+"/stepshim/stepshim-runtime", work+"/a")
-	handedBack(t, work+"/a")
+	lab.WantHandedBack(t, work+"/a")
 }

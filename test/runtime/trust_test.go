@@ -31,7 +31,7 @@ func TestContainersEnvironmentIsNotTrusted(t *testing.T) {
 			flags = append(flags, "-e", name+"="+outside)
 		}
 		succeeds(t, h.run(tree, "mkdir -m 0 shut", flags...))
-		handedBack(t, tree)
+		lab.WantHandedBack(t, tree)
 		unchanged()
 	})
 }
@@ -42,7 +42,7 @@ func TestContainerCanKeepAPathOutOfTheHandBack(t *testing.T) {
 		for name, kind := range map[string][]string{"job": {asJob}, "other": nil} {
 			tree := h.tree(name)
 			succeeds(t, h.run(tree, "mkdir rootfs out; touch rootfs/su; chmod 4755 rootfs/su", append(kind, "-e", "STEPSHIM_EXCLUDE=rootfs")...))
-			equal(t, "what is not handed back", strings.Join(lab.NotHandedBack(t, tree, lab.UID), ", "), "rootfs (owner 0, mode 0755), rootfs/su (owner 0, mode 4755)")
+			lab.Equal(t, "what is not handed back", strings.Join(lab.NotHandedBack(t, tree, lab.UID), ", "), "rootfs (owner 0, mode 0755), rootfs/su (owner 0, mode 4755)")
 		}
 	})
 }
@@ -59,7 +59,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 			check(t, os.Rename(path, aside))
 			check(t, os.Symlink(outside, path))
 			check(t, j.End())
-			handedBack(t, h.runner.Tool)
+			lab.WantHandedBack(t, h.runner.Tool)
 			unchanged()
 			check(t, os.Remove(path))
 			check(t, os.Rename(aside, path))
@@ -67,7 +67,7 @@ func TestPlantedLinksAreNotFollowed(t *testing.T) {
 
 		link := h.runner.Work + "/link"
 		check(t, os.Symlink(outside, link))
-		equal(t, "first process, with a link for a source", succeeds(t, h.run(link, "cat /proc/1/comm; true", asJob)), "sh")
+		lab.Equal(t, "first process, with a link for a source", succeeds(t, h.run(link, "cat /proc/1/comm; true", asJob)), "sh")
 		unchanged()
 	})
 }

@@ -44,7 +44,7 @@ func TestRunnerBesideItsWorkFolder(t *testing.T) {
 	for _, first := range []string{"/__w", "/__e"} {
 		lab.WriteFile(t, 0, choice, first, 0o644)
 		j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), Options: "--runtime ordered", NoWipe: true})
-		equal(t, "the first mount", read(t, choice+".done"), first)
+		lab.Equal(t, "the first mount", read(t, choice+".done"), first)
 		j.Must(litter)
 		check(t, j.End())
 		jobHasEnded(t, h.runner)
@@ -63,7 +63,7 @@ func TestJobEndsAfterItsWorkDirectoryIsGivenUp(t *testing.T) {
 			j := h.runner.StartJob(lab.JobOptions{Image: h.Image(lab.Busybox), NoWipe: true})
 			j.Must(litter)
 			change(h)
-			equal(t, "the next step", j.Must("echo $(umask) $(ls ~)"), "0022 litter")
+			lab.Equal(t, "the next step", j.Must("echo $(umask) $(ls ~)"), "0022 litter")
 			notHandedBack(t, "in mid-job", j.Workspace)
 			check(t, j.End())
 			jobHasEnded(t, h.runner)

@@ -27,7 +27,7 @@ func (d deployment) up() string {
 // wantWorking starts it if it is stopped, and has it write.
 func (d deployment) wantWorking(dir string) {
 	d.t.Helper()
-	equal(d.t, "what is kept", foreign(d.t, dir), itsData)
+	lab.Equal(d.t, "what is kept", foreign(d.t, dir), itsData)
 	d.Must("start", d.name)
 	d.Must("exec", d.name, "sh", "-c", "echo row >>/data/table")
 }
@@ -44,31 +44,31 @@ func (s site) hostJob(script string) string {
 
 func TestRunningDeploymentOutlastsUpgradeAndUninstall(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
+		s := installRelease(t, from, false)
 		d := newDeployment(t, s.Engine)
 		workspace := s.hostJob(d.up())
 		d.wantWorking(workspace)
 
 		s.upgrade()
 		s.hostJob("true")
-		equal(t, "the container", d.State(d.name), "running")
+		lab.Equal(t, "the container", d.State(d.name), "running")
 		d.wantWorking(workspace)
 		s.uninstall()
-		equal(t, "the container after the uninstall", d.State(d.name), "running")
+		lab.Equal(t, "the container after the uninstall", d.State(d.name), "running")
 		d.wantWorking(workspace)
 	})
 }
 
 func TestDeploymentOutlastsAnUpgradeDuringItsJob(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
+		s := installRelease(t, from, false)
 		d := newDeployment(t, s.Engine)
 		j := s.StartJob(lab.JobOptions{})
 		j.Must(d.up())
 		s.upgrade()
 		must(t, j.End())
 		s.hostJob("true")
-		equal(t, "the container", d.State(d.name), "running")
+		lab.Equal(t, "the container", d.State(d.name), "running")
 		d.wantWorking(j.Workspace)
 	})
 }
@@ -82,7 +82,7 @@ func TestStoppedDeploymentStaysKept(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, second, false)
+			s := installRelease(t, second, false)
 			d := newDeployment(t, s.Engine)
 			workspace := s.hostJob(d.up())
 			d.Must("kill", d.name)
@@ -128,6 +128,6 @@ func TestHostJobIsEndedByTheNewVersion(t *testing.T) {
 	l := newLaptop(t)
 	d := newDeployment(t, l.Engine)
 	l.sh(beginOld + d.up() + `docker run --rm --network none -v "$PWD:/src" ` + d.Image(lab.Busybox) + ` mkdir /src/out; "$NEW" job end .`)
-	equal(t, "the container", d.State(d.name), "running")
+	lab.Equal(t, "the container", d.State(d.name), "running")
 	d.wantWorking(l.dir)
 }

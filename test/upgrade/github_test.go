@@ -23,8 +23,8 @@ type site struct {
 
 var hookEvents = []string{"STARTED", "COMPLETED"}
 
-// newSite has a .env with CRLF and no final newline. An operator's hook says that it ran.
-func newSite(t *testing.T, from release, operatorsHooks bool, flags ...string) site {
+// installRelease has a .env with CRLF and no final newline. An operator's hook says that it ran.
+func installRelease(t *testing.T, from release, operatorsHooks bool, flags ...string) site {
 	t.Helper()
 	r := lab.NewRunner(t, lab.Default(t))
 	env := strings.Fields(read(t, r.Dir+"/.env"))
@@ -58,8 +58,8 @@ func (s site) upgrade() {
 func (s site) uninstall() {
 	s.t.Helper()
 	s.ctl(lab.Ctl(s.t), "uninstall")
-	equal(s.t, ".env", read(s.t, s.Dir+"/.env"), s.env)
-	equal(s.t, ".path", read(s.t, s.Dir+"/.path"), s.path)
+	lab.Equal(s.t, ".env", read(s.t, s.Dir+"/.env"), s.env)
+	lab.Equal(s.t, ".path", read(s.t, s.Dir+"/.path"), s.path)
 	wantGone(s.t, s.Dir+"/.stepshim")
 }
 
@@ -76,7 +76,7 @@ func (s site) end(j *lab.Job) {
 func (s site) wantOperatorsHooks(j *lab.Job) {
 	s.t.Helper()
 	for _, event := range hookEvents {
-		equal(s.t, "runs of the operator's hook for "+event, strings.Count(j.Log(), "the operator saw "+event), 1)
+		lab.Equal(s.t, "runs of the operator's hook for "+event, strings.Count(j.Log(), "the operator saw "+event), 1)
 	}
 }
 
@@ -119,7 +119,7 @@ func (s site) awaitExit(pidfd int) {
 func TestWrapperKeepsItsCacheAndTheOperatorsHooks(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
 		cache := lab.Dir(t, lab.UID)
-		s := newSite(t, from, true, "--cache", cache)
+		s := installRelease(t, from, true, "--cache", cache)
 		j := s.StartJob(containerJob(s.Runner))
 		object := fillCache(j)
 		s.end(j)
@@ -128,7 +128,7 @@ func TestWrapperKeepsItsCacheAndTheOperatorsHooks(t *testing.T) {
 		listsCache(t, s.Runner, cache)
 		j = s.StartJob(containerJob(s.Runner))
 		findsCache(t, j, object)
-		equal(t, "umask", j.Must(litter+"umask"), "0022")
+		lab.Equal(t, "umask", j.Must(litter+"umask"), "0022")
 		s.end(j)
 		s.wantOperatorsHooks(j)
 		wantEnded(t, s.Runner)
@@ -139,7 +139,7 @@ func TestWrapperKeepsItsCacheAndTheOperatorsHooks(t *testing.T) {
 
 func TestWrapperIsUninstalledWithNoUpgrade(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, true, "--cache", lab.Dir(t, lab.UID))
+		s := installRelease(t, from, true, "--cache", lab.Dir(t, lab.UID))
 		j := s.StartJob(containerJob(s.Runner))
 		fillCache(j)
 		s.end(j)
@@ -173,9 +173,9 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			s := newSite(t, c.from, c.operatorsHooks)
+			s := installRelease(t, c.from, c.operatorsHooks)
 			hooks := s.listen()
-			equal(t, "the listener's hooks", len(hooks), c.hooks)
+			lab.Equal(t, "the listener's hooks", len(hooks), c.hooks)
 			s.upgrade()
 
 			upgraded := read(t, s.Dir+"/.env")
@@ -184,7 +184,7 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 				s.writeEnv(upgraded + "\n" + strings.Join(hooks, "\n") + "\n")
 				j := s.StartJob(options)
 				s.writeEnv(upgraded)
-				equal(t, "what the job finds", j.Must(`find "$RUNNER_TEMP" -name litter`), "")
+				lab.Equal(t, "what the job finds", j.Must(`find "$RUNNER_TEMP" -name litter`), "")
 				if options.Image != "" {
 					j.Must(litter)
 				}
@@ -192,7 +192,7 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 				wantEnded(t, s.Runner)
 				for _, hook := range hooks {
 					_, path, _ := strings.Cut(hook, "=")
-					equal(t, "calls of "+path, strings.Count(j.Log(), "-e "+path), 1)
+					lab.Equal(t, "calls of "+path, strings.Count(j.Log(), "-e "+path), 1)
 				}
 				if c.operatorsHooks {
 					s.wantOperatorsHooks(j)
@@ -207,15 +207,15 @@ func TestListenerStillCallsTheReleasedHooks(t *testing.T) {
 func (s site) wantCleanStart() {
 	s.t.Helper()
 	j := s.StartJob(lab.JobOptions{Repo: map[release]string{first: "acme/app", second: "acme/other"}[s.from], NoWipe: true})
-	equal(s.t, "the next job finds", j.Run(`find "$RUNNER_TEMP" -name litter`), lab.Result{})
+	lab.Equal(s.t, "the next job finds", j.Run(`find "$RUNNER_TEMP" -name litter`), lab.Result{})
 	wantEnded(s.t, s.Runner)
-	equal(s.t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
+	lab.Equal(s.t, "containers left", s.Engine.Must("ps", "--all", "--quiet", "--filter", "label="+s.Label), "")
 	s.end(j)
 }
 
 func TestWrapperIsUpgradedDuringAJob(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
+		s := installRelease(t, from, false)
 		j := s.StartJob(containerJob(s.Runner))
 		carriesOn(t, s.Runner, j, s.upgrade)
 		must(t, j.End())
@@ -227,7 +227,7 @@ func TestWrapperIsUpgradedDuringAJob(t *testing.T) {
 // The runner deletes _actions before any hook, so the released version's watcher has to see to that.
 func TestWorkerIsKilledAfterAnUpgrade(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, second, false)
+	s := installRelease(t, second, false)
 	j := s.StartJob(containerJob(s.Runner))
 	j.Must(litter + "mkdir -m700 /__w/_actions/litter")
 	s.upgrade()
@@ -239,7 +239,7 @@ func TestWorkerIsKilledAfterAnUpgrade(t *testing.T) {
 
 func TestUpgradeKeepsWhatTheRunningJobExcluded(t *testing.T) {
 	t.Parallel()
-	s := newSite(t, second, false)
+	s := installRelease(t, second, false)
 	options := containerJob(s.Runner)
 	options.ContainerEnv = map[string]string{"STEPSHIM_EXCLUDE": "big"}
 	j := s.StartJob(options)
@@ -253,10 +253,10 @@ func TestUpgradeKeepsWhatTheRunningJobExcluded(t *testing.T) {
 
 func TestUninstallWaitsForTheReleasedVersionsJob(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
+		s := installRelease(t, from, false)
 		j := s.StartJob(containerJob(s.Runner))
 		carriesOn(t, s.Runner, j, func() {
-			equal(t, "the uninstall's status", s.Run(lab.Ctl(t), "uninstall", "github", s.Dir).Status, 2)
+			lab.Equal(t, "the uninstall's status", s.Run(lab.Ctl(t), "uninstall", "github", s.Dir).Status, 2)
 		})
 		s.end(j)
 		s.uninstall()
@@ -266,7 +266,7 @@ func TestUninstallWaitsForTheReleasedVersionsJob(t *testing.T) {
 
 func TestJobKilledBeforeTheUpgradeIsCleanedByTheNext(t *testing.T) {
 	fromEachRelease(t, func(t *testing.T, from release) {
-		s := newSite(t, from, false)
+		s := installRelease(t, from, false)
 		dead := s.StartJob(containerJob(s.Runner))
 		dead.Must(litter)
 		for _, pidfd := range s.watchers() {
@@ -275,7 +275,7 @@ func TestJobKilledBeforeTheUpgradeIsCleanedByTheNext(t *testing.T) {
 		s.awaitWatchers()
 		dead.KillWorker()
 		s.awaitWatchers()
-		equal(t, "control: the workspace is left with root's files", len(lab.NotHandedBack(t, dead.Workspace, lab.UID)) > 0, true)
+		lab.Equal(t, "control: the workspace is left with root's files", len(lab.NotHandedBack(t, dead.Workspace, lab.UID)) > 0, true)
 		if s.upgrade(); from == first {
 			s.wantNamedUntilTheRunnerRemovesIt(dead.Container)
 		}

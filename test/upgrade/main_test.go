@@ -55,7 +55,7 @@ func fillCache(j *lab.Job) string {
 // findsCache checks that the file from fillCache is at its old path, and where Go would look.
 func findsCache(t *testing.T, j *lab.Job, path string) {
 	t.Helper()
-	equal(t, "the cache's content", j.Must(`echo $(cat `+path+` "${GOCACHE:-$HOME/.cache/go-build}/object")`), "built built")
+	lab.Equal(t, "the cache's content", j.Must(`echo $(cat `+path+` "${GOCACHE:-$HOME/.cache/go-build}/object")`), "built built")
 }
 
 // listsCache checks that the cache has one entry, the repository's.
@@ -72,9 +72,9 @@ func carriesOn(t *testing.T, r *lab.Runner, j *lab.Job, upgrade func()) {
 	t.Helper()
 	j.Must(litter + "echo before >~/notes")
 	upgrade()
-	equal(t, "a later step", j.Must("echo step >>~/notes; echo ~ $(ls ~)"), "/github/home litter notes")
+	lab.Equal(t, "a later step", j.Must("echo step >>~/notes; echo ~ $(ls ~)"), "/github/home litter notes")
 	j.Start(lab.Step{Image: r.Engine.Image(lab.Busybox), Entrypoint: "sh", Args: []string{"-ec", "echo action >>~/notes"}}).Must()
-	equal(t, "the file in HOME", j.Must("echo $(cat ~/notes); mkdir -m 0 later ~/later"), "before step action")
+	lab.Equal(t, "the file in HOME", j.Must("echo $(cat ~/notes); mkdir -m 0 later ~/later"), "before step action")
 }
 
 // wantEnded checks that HOME is gone, and that all but the entries kept is handed back.
@@ -85,7 +85,7 @@ func wantEnded(t *testing.T, r *lab.Runner, kept ...string) {
 			t.Errorf("HOME still has %s", path)
 		}
 	}
-	equal(t, "not handed back", foreign(t, r.Work), strings.Join(kept, " "))
+	lab.Equal(t, "not handed back", foreign(t, r.Work), strings.Join(kept, " "))
 }
 
 // foreign lists the paths below top that have not been handed back.
@@ -113,13 +113,6 @@ func wantGone(t *testing.T, path string) {
 }
 
 var must = lab.Check
-
-func equal[V comparable](t *testing.T, what string, got, want V) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %#v, want %#v", what, got, want)
-	}
-}
 
 func read(t *testing.T, path string) string {
 	t.Helper()

@@ -49,11 +49,11 @@ func (h host) upgrade() {
 func (h host) uninstall() {
 	h.t.Helper()
 	h.ctl(lab.Ctl(h.t), "uninstall")
-	equal(h.t, "daemon.json", read(h.t, h.DaemonJSON), operatorsJSON)
-	equal(h.t, "a container before the engine's restart", h.Must("run", "--rm", "--network=none", h.Image(lab.Busybox), "echo", "ran"), "ran")
+	lab.Equal(h.t, "daemon.json", read(h.t, h.DaemonJSON), operatorsJSON)
+	lab.Equal(h.t, "a container before the engine's restart", h.Must("run", "--rm", "--network=none", h.Image(lab.Busybox), "echo", "ran"), "ran")
 	h.Kill()
 	h.ctl(lab.Ctl(h.t), "uninstall")
-	equal(h.t, "daemon.json", read(h.t, h.DaemonJSON), operatorsJSON)
+	lab.Equal(h.t, "daemon.json", read(h.t, h.DaemonJSON), operatorsJSON)
 	wantGone(h.t, h.RuntimeDir())
 }
 
@@ -83,7 +83,7 @@ func TestRuntimeKeepsItsSettingsAndStopsMapping(t *testing.T) {
 		h.install(from.ctl(t), "--runc", runc, "--cache", cache)
 		j := h.runners[0].StartJob(containerJob(h.runners[0]))
 		object := fillCache(j)
-		equal(t, "the released version maps", isMapped(t, j), from == first)
+		lab.Equal(t, "the released version maps", isMapped(t, j), from == first)
 		must(t, j.End())
 
 		h.upgrade()
@@ -91,9 +91,9 @@ func TestRuntimeKeepsItsSettingsAndStopsMapping(t *testing.T) {
 		for _, r := range h.runners {
 			j := r.StartJob(containerJob(r))
 			findsCache(t, j, object)
-			equal(t, "umask", j.Must(litter+"umask"), "0022")
-			equal(t, "the job is mapped", isMapped(t, j), false)
-			equal(t, "the operator's runc runs the job", strings.Contains(read(t, calls), j.Container), true)
+			lab.Equal(t, "umask", j.Must(litter+"umask"), "0022")
+			lab.Equal(t, "the job is mapped", isMapped(t, j), false)
+			lab.Equal(t, "the operator's runc runs the job", strings.Contains(read(t, calls), j.Container), true)
 			must(t, j.End())
 			wantEnded(t, r)
 		}
@@ -132,14 +132,14 @@ func TestRuntimeIsUpgradedDuringAJob(t *testing.T) {
 			r := h.runners[0]
 			h.install(c.from.ctl(t), c.flags...)
 			j := r.StartJob(containerJob(r))
-			equal(t, "the job is mapped", isMapped(t, j), c.mapped)
+			lab.Equal(t, "the job is mapped", isMapped(t, j), c.mapped)
 			carriesOn(t, r, j, h.upgrade)
 			if must(t, j.End()); c.from != first {
 				wantEnded(t, r)
 			}
 
 			j = r.StartJob(containerJob(r))
-			equal(t, "the next job finds", j.Must(`find ~ "$RUNNER_TEMP" -name litter -o -name later`), "")
+			lab.Equal(t, "the next job finds", j.Must(`find ~ "$RUNNER_TEMP" -name litter -o -name later`), "")
 			must(t, j.End())
 			wantEnded(t, r)
 		})
@@ -154,7 +154,7 @@ func TestRuntimeIsUninstalledDuringAJob(t *testing.T) {
 		j := r.StartJob(containerJob(r))
 		j.Must(litter)
 		h.ctl(lab.Ctl(t), "uninstall")
-		equal(t, "HOME in a later step", j.Must("ls ~"), "litter")
+		lab.Equal(t, "HOME in a later step", j.Must("ls ~"), "litter")
 		must(t, j.End())
 		h.uninstall()
 	})

@@ -29,7 +29,7 @@ const commitFiles = `mkdir -p a/b/c a-b z; for f in file other a/b/c/deep a/b/fi
 	chmod +x other; ln -s file link; find . -name .git -prune -o -exec touch -h -d 2020-01-01 {} +
 	git add .; git commit -qm one; git checkout -q --detach`
 
-func newSite(t lab.T, initFlags, then string) *site {
+func newRepository(t lab.T, initFlags, then string) *site {
 	bound, err := inode.OpenPath(lab.Dir(t, 0))
 	lab.Check(t, err)
 	t.Cleanup(bound.Close)
@@ -99,7 +99,7 @@ const (
 )
 
 func TestControlGitNoticesAChown(t *testing.T) {
-	s := newSite(t, "", "")
+	s := newRepository(t, "", "")
 	s.chown()
 	if got := s.changed("repo"); got != allFiles {
 		t.Errorf("changed: %q", got)
@@ -124,7 +124,7 @@ func TestGitDoesNotNotice(t *testing.T) {
 	} {
 		for _, format := range []string{"sha1", "sha256"} {
 			t.Run(name+"/"+format, func(t *testing.T) {
-				s := newSite(t, "--object-format="+format, setUp)
+				s := newRepository(t, "--object-format="+format, setUp)
 				s.handBack("repo")
 				before := s.sh(listFiles)
 				s.sh("git diff-index --quiet HEAD; git fsck; test ! -e .git/index.stepshim; git checkout -q --force HEAD")
@@ -139,7 +139,7 @@ func TestGitDoesNotNotice(t *testing.T) {
 // Git has index.skipHash from 2.40 on, but older ones read such an index too.
 func TestSkippedChecksumStaysZero(t *testing.T) {
 	for format, size := range map[string]int{"sha1": 20, "sha256": 32} {
-		s := newSite(t, "--object-format="+format, "")
+		s := newRepository(t, "--object-format="+format, "")
 		s.editIndex(func(data []byte) { clear(data[len(data)-size:]) })
 		s.handBack("repo")
 		if got := s.changed("repo"); got != "" || !bytes.HasSuffix(s.index(), make([]byte, size)) {
@@ -154,7 +154,7 @@ func TestGitDirElsewhere(t *testing.T) {
 		"super/sub": "git init -q ../super; cd ../super; git submodule -q add ../repo sub; cd sub; grep -q 'gitdir: [.]' .git",
 		"second":    "git worktree add -q --detach ../second; cd ../second",
 	} {
-		s := newSite(t, "", setUp+refresh)
+		s := newRepository(t, "", setUp+refresh)
 		s.handBack(workTree)
 		if got := s.changed(workTree); got != "" {
 			t.Errorf("%s: changed %q", workTree, got)
@@ -173,7 +173,7 @@ func TestRealChangesStayVisible(t *testing.T) {
 		"not given away":       {between: "echo two >file; touch -d 2020-01-01 file; chown 999 file", want: "file"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "", "")
+			s := newRepository(t, "", "")
 			s.awaitNextTick()
 			s.sh(c.before)
 			index := s.before("repo")
@@ -197,7 +197,7 @@ func (s *site) awaitNextTick() {
 
 // If a file changes in the tick in which git read it, only the index's mtime makes git look again.
 func TestIndexKeepsItsOwnerModeACLAndMtime(t *testing.T) {
-	s := newSite(t, "", "chmod 640 .git/index; touch -d '2020-01-01 00:00:00.123456789' .git/index")
+	s := newRepository(t, "", "chmod 640 .git/index; touch -d '2020-01-01 00:00:00.123456789' .git/index")
 	path := s.bound.Join("repo/.git/index")
 	const entry = "%c\x00%c\x00%s"
 	const nobody, user1234 = "\xff\xff\xff\xff", "\xd2\x04\x00\x00"
@@ -223,7 +223,7 @@ func TestAfterLeavesTheRepositoryAlone(t *testing.T) {
 		"now a link":        "mv .git/index ../index; ln -s ../../index .git/index",
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := newSite(t, "", "")
+			s := newRepository(t, "", "")
 			index := s.before("repo")
 			s.chown()
 			s.sh(meanwhile)
@@ -234,7 +234,7 @@ func TestAfterLeavesTheRepositoryAlone(t *testing.T) {
 }
 
 func TestAfterLeavesAnIndexThatGitHasChanged(t *testing.T) {
-	s := newSite(t, "", "")
+	s := newRepository(t, "", "")
 	index := s.before("repo")
 	s.chown()
 	s.sh("git rm -q --cached a-b/file")
@@ -247,7 +247,7 @@ func TestAfterLeavesAnIndexThatGitHasChanged(t *testing.T) {
 }
 
 func TestGitAtWorkNeitherFailsNorLosesAnything(t *testing.T) {
-	s := newSite(t, "", "")
+	s := newRepository(t, "", "")
 	top, err := s.bound.Open("repo")
 	lab.Check(t, err)
 	defer top.Close()
@@ -297,7 +297,7 @@ func TestBeforeFindsNothing(t *testing.T) {
 		"files behind a link":   "git rm -qr --cached file other link a-b z; mv a ../a; ln -s ../a a",
 	} {
 		t.Run(name, func(t *testing.T) {
-			if newSite(t, "", setUp).before("repo") != nil {
+			if newRepository(t, "", setUp).before("repo") != nil {
 				t.Error("entries were noted")
 			}
 		})
@@ -305,7 +305,7 @@ func TestBeforeFindsNothing(t *testing.T) {
 }
 
 func TestAnotherMountIsNotEntered(t *testing.T) {
-	s := newSite(t, "", "mv .git ../real")
+	s := newRepository(t, "", "mv .git ../real")
 	lab.Bind(t, s.bound.Join("real"), s.bound.Join("repo/.git"))
 	if s.before("repo") != nil {
 		t.Error("entries were noted")
@@ -313,7 +313,7 @@ func TestAnotherMountIsNotEntered(t *testing.T) {
 }
 
 func TestHoldsNoDescriptor(t *testing.T) {
-	s := newSite(t, "", "")
+	s := newRepository(t, "", "")
 	check := func() {
 		t.Helper()
 		fds, err := os.ReadDir("/proc/self/fd")
@@ -332,7 +332,7 @@ func TestHoldsNoDescriptor(t *testing.T) {
 }
 
 func BenchmarkHundredThousandFiles(b *testing.B) {
-	s := newSite(b, "", `for d in $(seq 100); do for e in $(seq 100); do echo src/$d/$e; done; done >../dirs
+	s := newRepository(b, "", `for d in $(seq 100); do for e in $(seq 100); do echo src/$d/$e; done; done >../dirs
 		xargs mkdir -p <../dirs; for f in $(seq 10); do sed "s|$|/file$f.c|" ../dirs; done | xargs touch; git add .`)
 	var index *gitindex.Index
 	b.Run("Before", func(b *testing.B) {
@@ -360,7 +360,7 @@ func BenchmarkHundredThousandFiles(b *testing.B) {
 }
 
 func TestRenumberChangesOnlyTheOwnersAndCanBeUndone(t *testing.T) {
-	s := newSite(t, "", "")
+	s := newRepository(t, "", "")
 	original, root, runner := s.index(), inode.Owner{}, inode.Owner{UID: lab.UID, GID: lab.UID}
 
 	gitindex.Renumber(s.bound.Path, root, runner)
