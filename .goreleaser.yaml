@@ -21,7 +21,7 @@ builds:
 before:
   hooks:
     - sh -c 'mkdir -p bin && for shell in bash zsh fish; do CGO_ENABLED=0 go run -trimpath ./cmd/stepshimctl completion $shell >bin/completion.$shell; done'
-    - sh -c 'rm -rf bin/man && mkdir bin/man && TZ=UTC SOURCE_DATE_EPOCH={{ .CommitTimestamp }} CGO_ENABLED=0 go run -trimpath ./docs/man bin/man && gzip -9n bin/man/*'
+    - sh -c 'rm -rf bin/man && TZ=UTC SOURCE_DATE_EPOCH={{ .CommitTimestamp }} CGO_ENABLED=0 go run -trimpath ./docs/man bin/man && gzip -9n bin/man/*'
 
 archives:
   - formats: [tar.gz]

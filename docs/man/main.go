@@ -18,6 +18,9 @@ func main() {
 	if len(os.Args) != 2 {
 		log.Fatal("usage: man DIR")
 	}
+	if err := os.MkdirAll(os.Args[1], 0o755); err != nil {
+		log.Fatal(err)
+	}
 	summary, usage, _ := strings.Cut(settings.Usage, "\n")
 	shim := &cobra.Command{Use: "stepshim [flags] -- CMD...", Short: "Run a CI job in a container", Long: summary + "\n\n```" + usage + "```"}
 	for _, command := range []*cobra.Command{shim, cli.Root()} {

@@ -26,6 +26,8 @@ type Call string
 const (
 	StepsRun    Call = "run"
 	StepsCreate Call = "create"
+	// StepsNamedRun is a run that seems to choose the container's name.
+	StepsNamedRun Call = "named"
 	// SystemsCall is one of the CI system's own, as for a workflow's service.
 	SystemsCall Call = "system"
 )
@@ -41,6 +43,8 @@ type standing struct {
 	ofSystem bool
 	// created says that the job made it, and byRun that it did so with the wrapper's docker run.
 	created, byWrapper, byRun bool
+	// named says that the step seems to have chosen its name, which is fit only for a message.
+	named bool
 	// attached says that a client attached to its current run while the job was open.
 	attached            bool
 	running, autoRemove bool
@@ -203,7 +207,7 @@ func (j *Job) standingOf(c Container, attachedAt inode.Time) standing {
 	call := j.callThatMade(c)
 	s := standing{running: c.Running, autoRemove: c.AutoRemove, created: call != "" || j.wasOpenAt(c.Created)}
 	s.ofSystem = j.memberOf(c).Role != "" || call == SystemsCall
-	s.byWrapper, s.byRun = call != "", call == StepsRun
+	s.byWrapper, s.byRun, s.named = call != "", call == StepsRun || call == StepsNamedRun, call == StepsNamedRun
 	s.attached = attachedAt != 0 && (!c.Running || attachedAt > c.Finished)
 	return s
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // CopiesDir lies in a base that outlasts its store, as a volume outlasts a runner in a
-// container. It holds copies of the store's records and of its list of what is kept, each as
+// container. It holds copies of the store's records and of its lists, each as
 // STORE.NAME. Jobs can write there, so [Store.Inherit] trusts nothing in them.
 const CopiesDir = ".stepshim-jobs"
 
@@ -86,4 +86,12 @@ func (r *record) forAnotherStore() record {
 		Facts: Facts{ID: r.ID, Repository: r.Repository, RunID: r.RunID, Title: r.Title, User: r.User, Workspace: r.Workspace, Excludes: r.Excludes},
 		Began: r.Began, Over: r.Over, Result: r.Result, Ending: r.Ending, Attached: r.Attached,
 	}
+}
+
+// write replaces one of the store's lists, and its copy. The caller holds the store's lock.
+func (s *Store) write(name string, text []byte) error {
+	if s.copies != nil {
+		s.copies.replace(name, text)
+	}
+	return s.Replace(name, text, 0o600)
 }

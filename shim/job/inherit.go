@@ -53,6 +53,8 @@ func (s *Store) inherit(dir inode.Dir, name string, describe func(workspace stri
 	text, _ := dir.ReadFile(name)
 	if strings.HasSuffix(name, "."+keptFile) {
 		return s.inheritKept(text, describe(""))
+	} else if strings.HasSuffix(name, "."+leftoversFile) {
+		return s.inheritLeftovers(text, describe("").Base)
 	}
 	var r record
 	if r.merge(text); r.Began == 0 {
@@ -101,7 +103,7 @@ func (s *Store) inheritKept(text []byte, own Facts) error {
 			entries = append(entries, entry)
 		}
 	}
-	return s.writeKept(entries)
+	return s.write(keptFile, []byte(encode(entries)))
 }
 
 func (k Kept) confinedTo(own Facts) Kept {
@@ -129,4 +131,19 @@ func (f Facts) holds(path string) bool {
 		}
 	}
 	return false
+}
+
+// inheritLeftovers takes only the containers, since a process's number means nothing to another runner.
+func (s *Store) inheritLeftovers(text []byte, base string) error {
+	var inherited []Leftover
+	_ = json.Unmarshal(text, &inherited) // What cannot be read names nothing.
+	_ = s.Lock(unix.LOCK_EX)
+	defer func() { _ = s.Lock(unix.LOCK_UN) }()
+	all := s.readLeftovers()
+	for _, l := range inherited {
+		if l = (Leftover{Base: base, Name: l.Name, Container: l.Container}); l.Container != "" && isContainerName(l.Name) && !slices.ContainsFunc(all, l.is) {
+			all = append(all, l)
+		}
+	}
+	return s.write(leftoversFile, formatLine(all))
 }

@@ -31,7 +31,7 @@ func (k *keptList) save() error {
 	}
 	_ = s.Lock(unix.LOCK_EX) // the record's lock has shown that locks work here
 	defer func() { _ = s.Lock(unix.LOCK_UN) }()
-	if err := s.writeKept(append(slices.DeleteFunc(s.readKept(), k.isOurs), ours...)); err != nil {
+	if err := s.write(keptFile, []byte(encode(append(slices.DeleteFunc(s.readKept(), k.isOurs), ours...)))); err != nil {
 		return err
 	}
 	k.stored = encode(ours)
@@ -81,13 +81,4 @@ func (s *Store) removeOldKeptRecords() {
 			remove.Whole(s.Dir, name, &s.Outcome.Tally)
 		}
 	}
-}
-
-// writeKept is for a caller that holds the store's lock.
-func (s *Store) writeKept(entries []Kept) error {
-	text := []byte(encode(entries))
-	if s.copies != nil {
-		s.copies.replace(keptFile, text)
-	}
-	return s.Replace(keptFile, text, 0o600)
 }

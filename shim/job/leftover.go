@@ -77,7 +77,7 @@ func (k *keptList) leftovers() []Leftover {
 	if len(k.left) > 0 && s.Lock(unix.LOCK_EX) == nil {
 		all = slices.DeleteFunc(s.readLeftovers(), func(l Leftover) bool { return isGone(l) || slices.ContainsFunc(k.left, l.is) })
 		all = append(all, k.left...)
-		_ = s.Replace(leftoversFile, formatLine(all), 0o600) // This job's line in the log still names them.
+		_ = s.write(leftoversFile, formatLine(all)) // This job's line in the log still names them.
 		_ = s.Lock(unix.LOCK_UN)
 	}
 	all = slices.DeleteFunc(all, func(l Leftover) bool { return isGone(l) || !k.j.r.overlaps(l.Base) })
@@ -96,10 +96,15 @@ func (s *Store) readLeftovers() (all []Leftover) {
 
 // mounts returns those inside the directories that a job must be able to empty, the latest first.
 func (k *keptList) mounts() (found []Leftover) {
-	emptied := append([]string{k.j.r.PerJob.Temp, k.j.r.PerJob.Actions}, k.workspaces...)
+	tops := append([]string{k.j.r.PerJob.Temp, k.j.r.PerJob.Actions}, k.workspaces...)
+	for _, workspace := range k.workspaces {
+		repository, _ := k.j.treeHolding(workspace)
+		tops = append(tops, repository)
+	}
 	for _, m := range slices.Backward(container.CurrentMounts()) {
-		isInside := slices.ContainsFunc(emptied, func(dir string) bool { return dir != "" && dir != m.Point && inode.Within(m.Point, dir) })
-		if isInside && !k.isAskedFor(m.Point) {
+		isInside := slices.ContainsFunc(tops, func(top string) bool { return top != "" && inode.Within(m.Point, top) })
+		isOperatorsDisk := slices.Contains(tops, m.Point) && m.Has("rw")
+		if isInside && !isOperatorsDisk && !k.isAskedFor(m.Point) {
 			found = append(found, Leftover{Base: k.j.r.Base, Name: m.Point})
 		}
 	}
@@ -121,11 +126,11 @@ func (k *keptList) isAskedFor(path string) bool {
 	return slices.ContainsFunc(rules, func(rule keep.Rule) bool { return inode.Within(path, rule.Path) })
 }
 
-// noteTakenName is for a container that stays. Docker's own names, such as eager_turing, are never wanted again.
+// noteTakenName is for a container that stays. A job that succeeds must free its names itself to pass
+// twice, and a name that has the number of its run is never wanted again.
 func (k *keptList) noteTakenName(c Container, s standing) {
-	adjective, person, _ := strings.Cut(strings.TrimRight(c.Name, "0123456789"), "_")
-	isDockersOwn := person != "" && strings.Trim(adjective+person, "abcdefghijklmnopqrstuvwxyz") == ""
-	if s.byWrapper && !s.autoRemove && !c.Running && !k.j.succeeded() && !isDockersOwn {
+	isUnique := k.j.r.RunID != "" && strings.Contains(c.Name, k.j.r.RunID)
+	if s.named && !isUnique && !s.autoRemove && !c.Running && !k.j.succeeded() {
 		k.left = append(k.left, Leftover{Base: k.j.r.Base, Name: c.Name, Container: c.ID})
 	}
 }

@@ -24,8 +24,7 @@ func (k *keptList) noteProcesses(engine Controller) {
 	}
 	for _, p := range suspects {
 		top, inTree := j.treeHolding(dirs[p.PID])
-		isChildOfAnother := slices.ContainsFunc(k.left, func(l Leftover) bool { return l.Process.PID == p.Parent && l.Name == p.Name() })
-		if inTree && j.r.Trees[top].Origin != Guessed && !isChildOfAnother && !k.isAskedFor(dirs[p.PID]) {
+		if inTree && j.r.Trees[top].Origin != Guessed && !k.isAskedFor(dirs[p.PID]) {
 			k.left = append(k.left, Leftover{Base: j.r.Base, Name: p.Name(), Process: process.MarkOf(p.PID), NeedsRoot: slices.Contains(hidden, p)})
 		}
 	}

@@ -41,7 +41,7 @@ type Conclusion struct {
 
 // Engine is a container engine, as far as every job on a host needs it.
 type Engine interface {
-	// List lists all its containers but stepshim's own helpers, in one request.
+	// List lists all its containers in one request, but for stepshim's helpers and the one that it runs in.
 	// Resolving their mounts touches no filesystem that could stall, except that of near.
 	List(near string) ([]Container, error)
 	// CleanAsRoot carries out a clean-up with root's rights.

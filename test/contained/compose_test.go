@@ -36,11 +36,11 @@ func newHost(t *testing.T) host {
 	return h
 }
 
-// runner has a new work folder. Its containers are removed when t ends.
-func (h host) runner(t *testing.T, ephemeral bool, command ...string) *hub.Runner {
+// runner has a new work folder. service is the rest of its `compose run`. Its containers are removed when t ends.
+func (h host) runner(t *testing.T, ephemeral bool, service ...string) *hub.Runner {
 	lab.Check(t, os.RemoveAll(work))
 	r := hub.Launched(t, ephemeral, func(config string) *lab.Proc {
-		cmd := exec.Command(lab.Cached(t, "compose-5/bin/docker-compose"), append([]string{"-f", h.recipe, "run", "--rm", "runner"}, command...)...)
+		cmd := exec.Command(lab.Cached(t, "compose-5/bin/docker-compose"), append([]string{"-f", h.recipe, "run", "--rm"}, service...)...)
 		cmd.Env = append(h.Env(), fmt.Sprint("DOCKER_GID=", lab.UID), "ACTIONS_RUNNER_INPUT_JITCONFIG="+config)
 		return lab.Start(t, cmd)
 	})
@@ -53,11 +53,13 @@ func (h host) runner(t *testing.T, ephemeral bool, command ...string) *hub.Runne
 func TestARunnerWithTheHostsSocket(t *testing.T) {
 	h := newHost(t)
 	for _, c := range contained.Cases {
-		t.Run("control/"+c.Name, func(t *testing.T) { c.ShowsDisease(t, h.runner(t, false, contained.WithoutStepshim), h.Workload()) })
+		t.Run("control/"+c.Name, func(t *testing.T) {
+			c.ShowsDisease(t, h.runner(t, false, "runner", contained.WithoutStepshim), h.Workload())
+		})
 	}
 
 	t.Run("that lasts", func(t *testing.T) {
-		contained.AllPass(t, h.runner(t, false), h.Workload())
+		contained.AllPass(t, h.runner(t, false, "runner"), h.Workload())
 		ctl := func(verb string) lab.Result {
 			return h.Docker("exec", h.Must("ps", "--quiet", "--filter", "ancestor="+contained.Image), "stepshimctl", verb, ".")
 		}
@@ -76,8 +78,19 @@ func TestARunnerWithTheHostsSocket(t *testing.T) {
 		}
 	})
 
+	t.Run("with a tool cache of its own", func(t *testing.T) {
+		tools := lab.Dir(t, lab.UID)
+		r := h.runner(t, false, "-v", tools+":"+tools, "-e", "RUNNER_TOOL_CACHE="+tools, "runner")
+		for _, w := range []hub.Workflow{
+			{Container: &hub.Container{Image: h.Workload()}, Steps: []hub.Step{{Run: `build "$RUNNER_TOOL_CACHE"`}}},
+			{Steps: []hub.Step{{Run: `rm -r "$RUNNER_TOOL_CACHE/out"`}}},
+		} {
+			contained.Expect(t, w.Steps[0].Run, r.Submit(w).Wait(), hub.Succeeded)
+		}
+	})
+
 	t.Run("for one job", func(t *testing.T) {
-		r := h.runner(t, true)
+		r := h.runner(t, true, "runner")
 		contained.AllPass(t, r, h.Workload())
 		for _, script := range []string{
 			`docker run -d --name db --network none -v "$PWD/data:/data" "$IMAGE" sleep 1d; docker exec db sh -c 'build /data; chown -R 999 /data'`,

@@ -110,3 +110,16 @@ func TestUnderARunnerThatIsRootOnlyAFailedActionGetsAWarning(t *testing.T) {
 	lacks(t, run("ls"), "stepshim")
 	has(t, run("touch file"), "cannot write /github/workspace")
 }
+
+func TestTheNextRunnerKnowsWhichNamesAreTaken(t *testing.T) {
+	t.Parallel()
+	work, name := lab.Dir(t, lab.UID), "test_"+lab.Default(t).Name()
+	first := install(t, onWorkFolder(t, work))
+	t.Cleanup(func() { first.Engine.Docker("rm", name) })
+	j := first.StartJob(lab.JobOptions{})
+	exits(t, j.Run("docker run --network none --name "+name+" "+busybox(first)+" false"), 1)
+	end(t, j)
+
+	next := install(t, onWorkFolder(t, work))
+	has(t, ctl(t, next, 1, "doctor", next.Dir), "docker rm "+name)
+}

@@ -44,7 +44,7 @@ func TestDoctorSaysWhatUsesTheDiskAndItsCuresFreeIt(t *testing.T) {
 		must(t, json.Unmarshal([]byte(ctl(t, r, 1, "doctor", "--json", "--min-free", "100%", r.Dir)), &said))
 		bytes = map[string]int{}
 		for _, c := range said.Checks {
-			if kind, _, _ := strings.Cut(c.Summary, ":"); c.Topic == "usage" {
+			if kind, _, _ := strings.Cut(c.Summary, ":"); c.Topic == "usage" && c.Cure != "" {
 				bytes[kind], cures = c.Bytes, append(cures, strings.Split(c.Cure, "`")[1])
 			}
 		}

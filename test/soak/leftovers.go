@@ -32,6 +32,8 @@ const (
 var leftovers = []leftover{
 	{name: "nothing", leave: `docker run --rm --network=none -v "$PWD:/src" "$IMAGE" build /src`, need: emptyIt},
 	{name: "a mount", leave: `mkdir "a mount"; sudo mount -t tmpfs none "a mount"`, need: emptyIt, stays: true, named: "sudo umount"},
+	{name: "a read-only workspace", leave: `sudo mount --bind -o ro "$PWD" "$PWD"`, need: "touch file", stays: true, named: "sudo umount"},
+	{name: "an immutable file", leave: `touch file; sudo chattr +i file`, need: emptyIt, stays: true},
 	{name: "a cancelled job's lock", leave: newLock + `echo ready; exec sleep 1d`, need: useGit},
 	{name: "a finished job's lock", leave: newLock, need: useGit, stays: true},
 	{name: "the runner's process", leave: holdLock, need: takeLock, stays: true, named: "run `kill "},

@@ -79,6 +79,9 @@ func findLog(dir string) (string, error) {
 	}
 	r, err := installation.OpenRunner(dir)
 	if err != nil {
+		if used, found := hostjob.Find(dir); found {
+			return used.Store.Log.Path, nil
+		}
 		return "", err
 	}
 	layout := installation.LayoutOf(r.Dir)

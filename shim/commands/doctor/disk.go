@@ -80,7 +80,11 @@ func (d *doctor) showEnginesUsage() {
 	}
 	show := func(kind string, total, unused int64, command string) {
 		summary := fmt.Sprintf("%s: %s, of which %s is unused", kind, size(total), size(unused))
-		d.add(Check{Topic: "usage", Status: Note, Summary: summary, Bytes: total, Cure: "run `" + command + "`"})
+		c := Check{Topic: "usage", Status: Note, Summary: summary, Bytes: total}
+		if total > 0 {
+			c.Cure = "run `" + command + "`"
+		}
+		d.add(c)
 	}
 	show("containers", used.Containers.TotalSize, used.Containers.Reclaimable, "docker container prune --force")
 	show("images", used.Images.TotalSize, used.Images.Reclaimable, "docker image prune --all --force")

@@ -80,7 +80,7 @@ func ExamineJobs(u hostjob.Used, opts Options) *Report {
 	d := &doctor{Report: Report{Runner: dir, Version: version.String()}, Options: opts, host: u.Host}
 	d.checkEngine()
 	checkTrial := d.startTrial("", engine.Bind(dir, true))
-	request := maintenance.Request{Runner: u.Facts.Runner, Work: dir, JobTree: cmp.Or(u.Facts.Trees[dir].Origin, job.Named)}
+	request := maintenance.Request{Runner: u.Facts.Runner, Work: dir, IsJobsDirectory: true}
 	if job.IsOpenIn(dir) {
 		d.add(Check{Topic: "jobs", Status: Note, Summary: "a job is open here", Cure: "if it is over, run `" + commandOn("job end", dir) + "`"})
 	}

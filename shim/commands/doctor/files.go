@@ -92,10 +92,13 @@ func (s survey) obstacles(short func(string) string) (checks []Check) {
 			add(l.Topic(), report.Sample{}, l.String(), l.Cure())
 		}
 	}
-	addAreas(found.Foreign, "%s has %s of another user's, which can block the wipe or a checkout")
+	addAreas(found.Foreign, "%s has %s of another user's, which the runner may be unable to delete")
 	addAreas(found.Locked, "%s has %s that the runner owns but cannot empty (no u+rwx)")
 	if left := found.Leftovers; left.Count > 0 && !s.isBusy {
-		add("files", left, "the last wipe left "+entries(left)+" in "+short(s.facts.PerJob.Temp), s.repair)
+		add("files", left, "the last job left "+entries(left)+" in "+short(s.facts.PerJob.Temp), s.repair)
+	}
+	if fixed := found.Immutable; fixed.Count > 0 {
+		add("files", fixed, "chattr protects "+entries(fixed)+" from deletion", "run `sudo chattr -R -ia "+report.ShellWord(fixed.Paths[0])+"`")
 	}
 	for _, lock := range found.GitLocks.Paths {
 		add("git", report.Sample{}, "git will refuse to work beside the lock "+short(lock), "if no git is running there, run `rm -f "+report.ShellWord(lock)+"`")

@@ -33,6 +33,9 @@ func Check(r *github.Runner) (config installation.Config, isInstalled bool, faul
 			faults = append(faults, err.Error())
 		}
 	}
+	if _, err := os.Stat(config.Cache); config.Cache != "" && err != nil {
+		faults = append(faults, "the cache is missing: "+err.Error())
+	}
 	if host := r.Env.Get("DOCKER_HOST"); host != "" && config.Host != "" && host != config.Host {
 		faults = append(faults, "DOCKER_HOST in .env has changed since the install")
 	}

@@ -192,7 +192,7 @@ func (i *installer) restartNote() string {
 	if i.IsService() {
 		return fmt.Sprintf("Restart the runner for this to take effect: in %s, run sudo ./svc.sh stop && sudo ./svc.sh start", i.Dir)
 	}
-	return "Restart the runner for this to take effect: stop " + i.Path("run.sh") + " and start it again."
+	return "Restart the runner if it is running: stop " + i.Path("run.sh") + " and start it again."
 }
 
 // copyShim also has the next container's launch give the engine the new one.

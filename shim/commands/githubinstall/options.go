@@ -46,9 +46,10 @@ func (i *installer) configure(opts Options) (err error) {
 		return err
 	}
 	if opts.Cache != nil {
-		if i.config.Cache = *opts.Cache; i.config.Cache != "" {
-			i.config.Cache, err = i.CacheDir(i.config.Cache, i.Work)
-		}
+		i.config.Cache = *opts.Cache
+	}
+	if i.config.Cache != "" {
+		i.config.Cache, err = i.CacheDir(i.config.Cache, i.Work)
 	}
 	return err
 }

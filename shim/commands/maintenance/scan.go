@@ -38,6 +38,8 @@ type Findings struct {
 	Installs  []Install
 	// GitLocks and Open are the locks of git's, and the directories that any user can write, in workspaces.
 	GitLocks, Open report.Sample
+	// Immutable holds the entries there that not even root can delete.
+	Immutable report.Sample
 	// Sizes holds the bytes that each tree takes.
 	Sizes map[string]int64
 }
@@ -45,8 +47,8 @@ type Findings struct {
 // Request asks for a runner to be examined. Its paths hold no links.
 type Request struct {
 	Work, Tools, Cache string
-	// JobTree, if set, says that Work is no work folder, but the one tree of `stepshimctl job`.
-	JobTree job.Origin
+	// IsJobsDirectory says that Work is no work folder, but the one tree of `stepshimctl job`.
+	IsJobsDirectory bool
 	// Origin is that of the runner's IDs.
 	Runner inode.Owner
 	Origin container.Origin
@@ -229,20 +231,22 @@ func linksOfFile(info *inode.Info) uint32 {
 
 func (r Request) directories() (facts job.Facts, workspaces []string) {
 	runner := r.Origin.Translate(r.Runner)
-	if r.JobTree == "" {
+	if !r.IsJobsDirectory {
 		return github.AllJobs(r.Work, r.Tools, runner)
 	}
-	return job.Facts{Runner: runner, Trees: map[string]job.Tree{r.Work: {Origin: r.JobTree}}}, []string{r.Work}
+	return job.Facts{Runner: runner, Trees: map[string]job.Tree{r.Work: {Origin: job.Named}}}, []string{r.Work}
 }
 
 func (r Request) isWorkspace(tree string) bool {
-	return r.JobTree != "" || github.IsWorkspace(r.Work, tree)
+	return r.IsJobsDirectory || github.IsWorkspace(r.Work, tree)
 }
 
 // noteOddity notes what can break a job whoever owns it.
 func (s *scanner) noteOddity(at walk.Location, info *inode.Info) {
 	var sample *report.Sample
 	switch {
+	case info.Immutable:
+		sample = &s.Immutable
 	case info.IsDir() && info.Perm()&0o1002 == 0o002:
 		sample = &s.Open
 	case !info.IsDir() && git.IsLock(at):

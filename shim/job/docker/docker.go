@@ -78,7 +78,7 @@ func (d *Engine) List(near string) (all []job.Container, err error) {
 	}
 	resolve := container.ResolverNear(near)
 	for _, c := range list {
-		if !engine.IsHelper(c.Labels) {
+		if !engine.IsHelper(c.Labels) && !container.IsThisOne(c.ID) {
 			all = append(all, describe(c, backing, resolve))
 		}
 	}

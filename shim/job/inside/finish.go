@@ -18,7 +18,7 @@ func (c *call) finish() int {
 	c.job = c.unrecorded()
 	own, others := c.findJobs(outer)
 	if c.Job != "" && own == nil && others == nil {
-		c.Log.Printf("no job %q has run a step here", c.Job)
+		c.Log.Printf("no job %q is open here", c.Job)
 		return 0
 	}
 	c.job = cmp.Or(own, c.job)

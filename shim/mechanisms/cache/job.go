@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"stepshim/shim/mechanisms/account"
+	"stepshim/shim/mechanisms/handback"
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/mechanisms/remove"
@@ -133,6 +135,9 @@ func (c jobCopy) save() error {
 	now := fingerprint(own)
 	if now == last.fingerprint {
 		return nil
+	}
+	if self := account.Self().UID; self != 0 && handback.Finds(own.Path, nil, func(info *inode.Info) bool { return info.Owner.UID != self && info.Perm()&0o004 == 0 }) {
+		return inode.PathError("save", own.Path, errors.New("another user's entries there cannot be read, so the cache stays as it was"))
 	}
 	cached, err := c.entry.EnsureAll(c.dir, c.entry.Owner)
 	if err != nil {

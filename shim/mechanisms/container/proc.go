@@ -1,7 +1,9 @@
 package container
 
 import (
+	"slices"
 	"strconv"
+	"strings"
 
 	"stepshim/shim/mechanisms/inode"
 	"stepshim/shim/mechanisms/process"
@@ -26,3 +28,9 @@ func Started() inode.Time {
 
 // EngineInits are the paths at which Docker and Podman mount the init that --init asks for.
 var EngineInits = []string{"/sbin/docker-init", "/dev/init", "/run/podman-init"}
+
+// IsThisOne reports whether this process runs in the container of that ID. Docker and Podman
+// mount a container's /etc/hostname from a directory that is named after it.
+func IsThisOne(id string) bool {
+	return slices.ContainsFunc(Mounts(), func(m Mount) bool { return m.Point == "/etc/hostname" && strings.Contains(m.Source, "/"+id+"/") })
+}

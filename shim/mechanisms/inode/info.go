@@ -43,6 +43,8 @@ type Info struct {
 	// Before Linux 5.8 it is known only for an open File.
 	Mount uint64
 
+	// Immutable says that chattr has made it immutable or append-only.
+	Immutable bool
 	// notMountPoint is set if the kernel said so, which it can from Linux 5.8 on.
 	notMountPoint bool
 }
@@ -110,6 +112,7 @@ func (i *Info) load(dirfd int, name string, flags int) error {
 		Owner: Owner{st.Uid, st.Gid},
 		Mode:  uint32(st.Mode), Links: st.Nlink, Size: st.Size, Blocks: st.Blocks,
 		Changed: timeOf(st.Ctime), Modified: timeOf(st.Mtime),
+		Immutable:     st.Attributes&(unix.STATX_ATTR_IMMUTABLE|unix.STATX_ATTR_APPEND) != 0,
 		notMountPoint: st.Attributes_mask&^st.Attributes&unix.STATX_ATTR_MOUNT_ROOT != 0,
 	}
 	if st.Mask&unix.STATX_BTIME != 0 {

@@ -8,6 +8,7 @@ import (
 
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/inode"
+	"stepshim/shim/mechanisms/process"
 )
 
 // ForStep makes a call of a step's, and returns its status. findJob returns the job
@@ -19,6 +20,8 @@ func (c Client) ForStep(args []string, bySystem bool, findJob func() *job.Job) i
 	}
 	if bySystem {
 		call = job.SystemsCall
+	} else if _, isNamed := process.FlagValue(args, "--name"); isNamed && call == job.StepsRun {
+		call = job.StepsNamedRun
 	}
 	args = c.withRealClientMounted(args)
 	return c.Become(slices.Insert(args, optionsAt, LabelFlag(findJob(), call)...))

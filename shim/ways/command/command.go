@@ -159,6 +159,9 @@ func (g *gatherer) takeSecrets() (err error) {
 		return nil
 	}
 	g.Secrets, err = private.Take(&g.Env, g.PrivateEnv, g.PrivateStdin)
+	if value, given := g.Secrets[g.PrivateStdin]; given && len(value) == 0 {
+		g.Log.Warnf("--private-stdin %s: standard input is empty; docker exec passes it on only with -i", g.PrivateStdin)
+	}
 	return err
 }
 

@@ -124,7 +124,7 @@ func (s *site) openJobIn(dir string) *job.Job {
 func (s *site) begin(facts job.Facts) (*job.Job, error) {
 	if tree, found := facts.Trees[facts.Base]; found { // It may have been made since, and its inode must be known.
 		facts.AddTree(facts.Base, tree)
-		_ = os.WriteFile(s.marker(facts.Base), []byte(tree.Origin), 0o600) // It is only for doctor.
+		_ = os.WriteFile(s.marker(facts.Base), nil, 0o600) // It is only for doctor.
 	}
 	j, err := s.store.Begin("job-"+inode.Digest(fmt.Sprint(facts.Base, inode.PreciseNow(), os.Getpid())), facts)
 	if err != nil {

@@ -151,7 +151,7 @@ func Watch(args []string) error {
 	return docker.Watch(name, host, open, func() {}, report.ToFile(filepath.Join(dir, "log"), name))
 }
 
-// marker is a file that says that jobs have run in dir. It holds the origin of that tree.
+// marker is a file that says that jobs have run in dir.
 func (s *site) marker(dir string) string { return filepath.Join(s.dir, "used-"+inode.Digest(dir)) }
 
 // Used is a directory in which this user has run jobs.
@@ -171,10 +171,6 @@ func Find(dir string) (u Used, found bool) {
 	if err != nil {
 		return u, false
 	}
-	origin, err := os.ReadFile(s.marker(facts.Base))
-	if tree, isTree := facts.Trees[facts.Base]; isTree && job.Origin(origin) == job.Project {
-		tree.Origin = job.Project
-		facts.Trees[facts.Base] = tree
-	}
+	_, err = os.Stat(s.marker(facts.Base))
 	return Used{facts, s.store, s.host}, err == nil
 }
