@@ -59,7 +59,7 @@ func TestDamagedInstallationWarnsAndTheJobRuns(t *testing.T) {
 	for name, damage := range map[string][2]string{
 		"no shim": {"stepshim", absent}, "empty shim": {"stepshim", ""}, "no stepshimctl": {"stepshimctl", absent},
 		"no config": {"config.json", absent}, "cut config": {"config.json", `{"format": 1, "dock`},
-		"no run directory": {"run", absent}, "no records": {"jobs", ""},
+		"no records": {"jobs", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,6 +3,7 @@ package github_test
 import (
 	"os"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -48,7 +49,7 @@ func TestUninstallRestoresTheFiles(t *testing.T) {
 
 func roundTrip(t *testing.T, r *lab.Runner) {
 	run := func(args ...string) string {
-		return exits(t, lab.Run(t, withEngine(r, lab.UID, lab.Ctl(t), append(args, "github", r.Dir)...)), 0)
+		return exits(t, lab.Run(t, withEngine(r, lab.UID, lab.Ctl(t), slices.Insert(args, 1, "github", r.Dir)...)), 0)
 	}
 	state := func() string {
 		return strings.Join(append(lab.List(t, r.Dir), read(t, r.Dir+"/.path"), read(t, r.Dir+"/.env")), "|")

@@ -150,7 +150,7 @@ func (l *launch) start(id string) error {
 func (l *launch) begin(j *job.Job, id string, user []string) error {
 	// The user is given only what the runner owns, which no rule with a condition keeps.
 	whole := slices.DeleteFunc(j.KeptRules(), func(rule keep.Rule) bool { return !rule.IsWhole() })
-	command := slices.Concat([]string{settings.MountedShim, string(settings.Begin), "--ended-by", string(settings.ByHost)}, user, l.excludeFlags(whole))
+	command := slices.Concat(shimCall(settings.Begin), user, l.excludeFlags(whole))
 	var env []string
 	for tools, source := range l.Mounts() {
 		if source == l.Mounts().Tools() {

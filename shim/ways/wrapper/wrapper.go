@@ -197,12 +197,21 @@ func (w *wrapper) exec(step github.Exec) int {
 	if disabled {
 		w.noteDisabled()
 	}
+	if j != nil && disabled {
+		// The first step prepares the job, and git must trust what earlier jobs have handed back.
+		w.real.Call(append([]string{"exec", step.Container()}, shimCall(settings.Begin)...), os.Stdin, os.Stderr)
+	}
 	if j == nil || disabled {
 		return w.real.Become(slices.Concat(step.Head, step.Command))
 	}
-	shim := []string{settings.MountedShim, string(settings.Exec), "--ended-by", string(settings.ByHost)}
+	shim := shimCall(settings.Exec)
 	if !j.Facts().Containers[step.Container()].HasLifeline {
 		return w.real.Become(slices.Concat(step.Head, shim, []string{"--"}, step.Command))
 	}
 	return w.callWithLifeline(slices.Concat(step.Head, shim, []string{lifelineFlag, "--"}, step.Command))
+}
+
+// shimCall is the start of a command that runs the shim in a job container.
+func shimCall(mode settings.Mode) []string {
+	return []string{settings.MountedShim, string(mode), "--ended-by", string(settings.ByHost)}
 }
