@@ -89,7 +89,6 @@ func Scan(req Request, host string, kept []job.Kept) (*Findings, error) {
 
 // ScanTask is the work of [Scan].
 var ScanTask = engine.Task[Request, *Findings]{Name: "examine", Run: func(r Request) (*Findings, error) {
-
 	s := &scanner{Request: r, Findings: &Findings{Foreign: map[string]*report.Sample{}, Locked: map[string]*report.Sample{}, Kept: map[int]*report.Sample{}, Sizes: map[string]int64{}}}
 	if r.Progress {
 		defer report.ShowProgress(r.Work, &s.seen, report.Log{}.Printf)()

@@ -7,13 +7,13 @@ import (
 	"strings"
 	"time"
 
-	"stepshim/shim/mechanisms/report"
-
 	cerrdefs "github.com/containerd/errdefs"
 	"github.com/moby/moby/api/pkg/stdcopy"
 	"github.com/moby/moby/api/types/container"
 	"github.com/moby/moby/api/types/events"
 	"github.com/moby/moby/client"
+
+	"stepshim/shim/mechanisms/report"
 )
 
 // List lists all containers that pass the filters, running or not.

@@ -13,9 +13,9 @@ import (
 	"strings"
 	"sync"
 
-	"stepshim/shim/mechanisms/inode"
-
 	"golang.org/x/sys/unix"
+
+	"stepshim/shim/mechanisms/inode"
 )
 
 // A worker needs two threads: while one is blocked in a system call, the runtime

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"strings"
 
-	"stepshim/shim/ways/client"
-
 	"stepshim/shim/job"
 	"stepshim/shim/mechanisms/container"
 	"stepshim/shim/mechanisms/engine"
@@ -19,6 +17,7 @@ import (
 	"stepshim/shim/mechanisms/process"
 	"stepshim/shim/settings"
 	"stepshim/shim/systems/github"
+	"stepshim/shim/ways/client"
 )
 
 var (
