@@ -17,7 +17,7 @@ func TestVariablesOfAHostJobWin(t *testing.T) {
 	r := runner(t, lab.Dir(t, lab.UID), "--fresh-home")
 	goCommand := lab.Start(t, exec.Command("go", "env", "GOROOT")).Must() + "/bin/go"
 	job := lab.JobOptions{Env: map[string]string{"GOPATH": "/tmp/own-go", "XDG_CACHE_HOME": r.Temp}}
-	equal(t, "Go's caches", run(t, r, job, goCommand+" env GOMODCACHE GOCACHE"), "/tmp/own-go/pkg/mod\n"+r.Temp+"/go-build")
+	lab.Equal(t, "Go's caches", run(t, r, job, goCommand+" env GOMODCACHE GOCACHE"), "/tmp/own-go/pkg/mod\n"+r.Temp+"/go-build")
 }
 
 func TestHostJobIsSavedThoughTheNextBeginsAtOnce(t *testing.T) {
@@ -25,9 +25,9 @@ func TestHostJobIsSavedThoughTheNextBeginsAtOnce(t *testing.T) {
 	r := runner(t, lab.Dir(t, lab.UID), "--fresh-home")
 	const add = "mkdir -p ~/.cache/pip; echo job >>~/.cache/pip/jobs; wc -l <~/.cache/pip/jobs"
 	for i := range 3 {
-		equal(t, "jobs so far", run(t, r, lab.JobOptions{NoWait: true}, add), fmt.Sprint(i+1))
+		lab.Equal(t, "jobs so far", run(t, r, lab.JobOptions{NoWait: true}, add), fmt.Sprint(i+1))
 	}
-	equal(t, "jobs of another repository", run(t, r, lab.JobOptions{Repo: "other/app"}, add), "1")
+	lab.Equal(t, "jobs of another repository", run(t, r, lab.JobOptions{Repo: "other/app"}, add), "1")
 }
 
 // downloadingWorkspace writes a workspace whose repository @dep needs a file from url.

@@ -45,10 +45,3 @@ func run(t *testing.T, r *lab.Runner, job lab.JobOptions, steps ...string) (outp
 	must(t, j.End())
 	return output
 }
-
-func equal(t *testing.T, what, got, want string) {
-	t.Helper()
-	if got != want {
-		t.Errorf("%s: got %q, want %q", what, got, want)
-	}
-}

@@ -61,8 +61,17 @@ func TestSettingsAndCredentialsEndWithTheJob(t *testing.T) {
 	job, all := lab.JobOptions{Image: r.Engine.Image(lab.Busybox)}, strings.Join(strings.Fields(private+" "+cached), " ")
 	run(t, r, job, "for file in "+all+"; do mkdir -p ${file%/*}; echo content >$file; done")
 	found := run(t, r, job, "echo $(for file in "+all+"; do test ! -e $file || echo $file; done)")
-	equal(t, "what the next job finds", found, strings.ReplaceAll(cached, "~", "/github/home"))
-	equal(t, "files in the cache", lab.Start(t, lab.Command(0, "sh", "-c", `find "$0" -type f ! -name file`, cache)).Must(), "")
+	lab.Equal(t, "what the next job finds", found, strings.ReplaceAll(cached, "~", "/github/home"))
+	lab.Equal(t, "files in the cache", lab.Start(t, lab.Command(0, "sh", "-c", `find "$0" -type f ! -name file`, cache)).Must(), "")
+}
+
+func TestPasswordInARegistrysAddressEndsWithTheJob(t *testing.T) {
+	t.Parallel()
+	const search = "grep -rq letmein ~/.npm/_cacache && echo found || echo absent"
+	r, job := runner(t, lab.Dir(t, lab.UID)), withTools(t, "library")
+	install := strings.Replace(tool("npm").Online(), "--registry http://", "--registry http://ci:letmein@", 1)
+	lab.Equal(t, "control: the password in the first job's cache", run(t, r, job, install, search), "found")
+	lab.Equal(t, "in the second's", run(t, r, job, "test -d ~/.npm/_cacache/content-v2", search), "absent")
 }
 
 // The user is not root, whom Go's read-only directories would not stop.
@@ -76,7 +85,7 @@ func TestUsualDirectoryBehavesAsWithoutTheCache(t *testing.T) {
 		"tar -xf /tmp/saved.tar -C ~",
 		"go clean -modcache; rm -r ~/.cache/go-build",
 		"test ! -e ~/go/pkg/mod; test ! -e ~/.cache/go-build; tar -xOf /tmp/saved.tar go/pkg/mod/example.com/library@v1.0.0/lib.go")
-	equal(t, "the archive's file", saved, "package library")
+	lab.Equal(t, "the archive's file", saved, "package library")
 	run(t, r, job, golang.WithoutMirror())
 }
 

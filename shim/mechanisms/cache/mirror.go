@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io/fs"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -31,7 +30,7 @@ func fingerprint(dir inode.Dir) int64 {
 }
 
 type copier struct {
-	omit    []string
+	omit    filter
 	deletes bool
 	// busy holds a token for each goroutine besides the caller's.
 	busy    chan struct{}
@@ -39,9 +38,9 @@ type copier struct {
 }
 
 // mirror gives to the files, links and directories that from has, for to's owner. It passes
-// over a file that has the right size, time and mode, and over names that end as one of
-// omit does. With deletes set, it removes all else.
-func mirror(from, to inode.Dir, omit []string, deletes bool) error {
+// over a file that has the right size, time and mode, and over what omit
+// picks. With deletes set, it removes all else.
+func mirror(from, to inode.Dir, omit filter, deletes bool) error {
 	const mostWorkers = 8
 	c := &copier{omit: omit, deletes: deletes, busy: make(chan struct{}, threads.Widen(mostWorkers)-1)}
 	c.note(c.copyContents(from, to))
@@ -60,9 +59,7 @@ func (c *copier) note(err error) {
 
 func (c *copier) copyContents(from, to inode.Dir) error {
 	names, err := from.Names()
-	names = slices.DeleteFunc(names, func(name string) bool {
-		return slices.ContainsFunc(c.omit, func(ending string) bool { return strings.HasSuffix(name, ending) })
-	})
+	names = slices.DeleteFunc(names, func(name string) bool { return c.omit != nil && c.omit(from, name) })
 	if err == nil && c.deletes {
 		err = removeAllBut(to, names)
 	}

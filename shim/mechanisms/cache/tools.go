@@ -3,6 +3,7 @@ package cache
 import (
 	"cmp"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"stepshim/shim/mechanisms/inode"
@@ -31,8 +32,8 @@ type tool struct {
 	dir  string
 	base base
 	rel  string
-	// omit lists endings of names that never leave a job.
-	omit []string
+	// omit, if set, picks the files that never leave a job.
+	omit filter
 }
 
 var tools = []tool{
@@ -40,7 +41,7 @@ var tools = []tool{
 	{"bazelisk", userCache, "bazelisk", nil},
 	{"cargo/git", cargoHome, "git", nil},
 	{"cargo/registry", cargoHome, "registry", nil},
-	{"ccache", userCache, "ccache", []string{"ccache.conf"}},
+	{"ccache", userCache, "ccache", endingIn("ccache.conf")},
 	{"go-build", userCache, "go-build", nil},
 	{"go-mod", goPath, "pkg/mod", nil},
 	// The rest of Gradle's caches has compiled init scripts, and the key to the configuration cache.
@@ -48,10 +49,33 @@ var tools = []tool{
 	{"gradle/modules", gradleHome, "caches/modules-2", nil},
 	{"gradle/wrapper", gradleHome, "wrapper/dists", nil},
 	// By these files Maven would not ask again for a day, or would prefer a snapshot that an earlier job installed.
-	{"maven/repository", mavenHome, "repository", []string{".lastUpdated", "resolver-status.properties", "maven-metadata-local.xml"}},
+	{"maven/repository", mavenHome, "repository", endingIn(".lastUpdated", "resolver-status.properties", "maven-metadata-local.xml")},
 	{"maven/wrapper", mavenHome, "wrapper/dists", nil},
-	{"npm/_cacache", npmHome, "_cacache", nil},
+	{"npm/_cacache", npmHome, "_cacache", npmRecordsLogin},
 	{"pip", userCache, "pip", nil},
+}
+
+// A filter reports whether it picks the entry name of dir.
+type filter func(dir inode.Dir, name string) bool
+
+func endingIn(endings ...string) filter {
+	return func(_ inode.Dir, name string) bool {
+		return slices.ContainsFunc(endings, func(ending string) bool { return strings.HasSuffix(name, ending) })
+	}
+}
+
+// npmRecordsLogin picks the files of npm's index that have an address with a user or a password in it.
+func npmRecordsLogin(dir inode.Dir, name string) bool {
+	if !strings.Contains(dir.Path, "/index-v5/") {
+		return false
+	}
+	text, _ := dir.ReadFile(name) // It may be a directory.
+	for _, address := range strings.Split(string(text), "://")[1:] {
+		if host, _, _ := strings.Cut(address, "/"); strings.Contains(host, "@") {
+			return true
+		}
+	}
+	return false
 }
 
 // placeIn returns where the tool looks for its cache in a job, with no link in the path, or "".
