@@ -28,7 +28,7 @@ var (
 var allowed = []allowance{
 	// These follow from the shim, which is an init and sets the umask.
 	{row: "The umask is 0022", ways: withShim, lines: matching(`^umask: 00(00|22)$`), undo: undoUmask},
-	{row: "PID 1 is the shim", ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_JOB_(DIR|BEGAN)=)`)},
+	{row: "PID 1 is the shim", ways: withShim, lines: matching(`^(PID 1: |STEPSHIM_(JOB_DIR|JOB_BEGAN|RUNNER_IDS)=)`)},
 
 	// These follow from a HOME for each job. Where it is the step's user's, pip stops complaining.
 	{row: "HOME is the job's alone", ways: onGitHub, lines: matching(`^(another user reads in HOME: |WARNING: The directory '/github/home/.cache/pip' .* not owned)`)},
