@@ -63,6 +63,7 @@ func TestARunnerWithTheHostsSocket(t *testing.T) {
 		ctl := func(verb string) lab.Result {
 			return h.Docker("exec", h.Must("ps", "--quiet", "--filter", "ancestor="+contained.Image), "stepshimctl", verb, ".")
 		}
+		lab.Equal(t, "the status of a repair, which waits for the last clean-up", ctl("repair").Status, 0)
 		lab.WriteFile(t, 0, work+"/app/app/out/file", "", 0o600)
 		for _, turn := range [][2]string{{"repair", "handed back"}, {"doctor", "and runs the shim"}} {
 			if got := ctl(turn[0]); got.Status != 0 || !strings.Contains(got.Stdout, turn[1]) {
