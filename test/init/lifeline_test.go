@@ -64,6 +64,6 @@ func TestQuietLifelineChangesNothing(t *testing.T) {
 }
 
 func TestTheCommandReadsAnEmptyPipeInPlaceOfTheLifeline(t *testing.T) {
-	cmd, _ := tied(t, "test -p /dev/stdin && cat && echo empty")
+	cmd, _ := tied(t, "test -p /dev/fd/0 && cat && echo empty")
 	want(t, lab.Run(t, cmd), lab.Result{Stdout: "empty\n"})
 }
