@@ -168,7 +168,8 @@ func tryRootless(g guest) {
 		r.wantCleanStart()
 	}
 	r.ctl("doctor")
-	g.wantHandedBack(g.inScratch("stepshimctl job run . -- " + dockerRun("", g.image(""), ofAnother)))
-	g.wantHandedBack(g.inScratch(dockerRun("", g.imageWithShim(`ENTRYPOINT ["stepshim", "--strict", "--"]`), ofAnother)))
+	// Another user's entries go back only from a directory that is named for that.
+	g.wantHandedBack(g.inScratch(dockerRun("", g.image(""), ofAnother) + "; stepshimctl job end ."))
+	g.wantHandedBack(g.inScratch(dockerRun("-e STEPSHIM_OUTPUT=/src", g.imageWithShim(`ENTRYPOINT ["stepshim", "--strict", "--"]`), ofAnother)))
 	g.sh(asRunner + "systemctl --user stop docker")
 }
