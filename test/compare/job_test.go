@@ -64,7 +64,10 @@ var jobs = slices.Concat(gitJobs, homeJobs, packageJobs, workflowJobs, processJo
 
 func TestJobs(t *testing.T) {
 	t.Parallel()
-	for _, j := range jobs {
+	for i, j := range jobs {
+		if isInSample := i%3 == 0; !isInSample && !*allPairs {
+			continue
+		}
 		t.Run(j.name, func(t *testing.T) {
 			t.Parallel()
 			outcomes := sideBySide(t, waysOf(j), j.perform)
