@@ -127,7 +127,7 @@ func (r runner) submit(job request) (answer reply) {
 func (r runner) pass(job request) string {
 	answer := r.submit(job)
 	if answer.Failed {
-		r.Fatalf("a job failed on %s:\n%s", r.name, answer.Log)
+		r.Fatalf("a job failed on %s: %+v\n%s", r.name, job.Steps, answer.Log)
 	}
 	return answer.Log
 }
